@@ -1,0 +1,1 @@
+"""Builds cgpu. Shipped in the source distribution, never installed."""

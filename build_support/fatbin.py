@@ -1,0 +1,88 @@
+"""Compiles the kernels to one fat binary."""
+
+import hashlib
+import shlex
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from build_support.settings import INCLUDE_DIRS, BuildError, Settings
+from build_support.toolkit import CPU_ONLY_ADVICE, Toolkit
+
+# Relative to the project's root. Not in setuptools' folders, which an editable install discards.
+SOURCE = Path("kernels/kernels.cu")
+FATBIN = Path("build/kernels.fatbin")
+FINGERPRINT = Path("build/kernels.sha256")
+
+LANGUAGE_FLAGS = (
+    "-std=c++17",
+    "-Wno-deprecated-gpu-targets",  # old cards are the reason to build with CUDA 12
+    *(f"-I{folder}" for folder in INCLUDE_DIRS),
+)
+
+
+def gencode_flags(supported: Sequence[str], wanted: Sequence[str] = ()) -> list[str]:
+    """Machine code for each wanted architecture (by default all), and PTX for the newest."""
+    known = sorted({code.removeprefix("sm_") for code in supported}, key=int)
+    if unknown := [arch for arch in wanted if arch not in known]:
+        raise BuildError(
+            f"CGPU_ARCHS names {','.join(unknown)}, but this nvcc targets {','.join(known)}."
+        )
+    chosen = [arch for arch in known if arch in wanted or not wanted]
+    machine_code = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in chosen]
+    return [*machine_code, f"-gencode=arch=compute_{chosen[-1]},code=compute_{chosen[-1]}"]
+
+
+def build_fatbin(toolkit: Toolkit, settings: Settings, root: Path) -> None:
+    """Write FATBIN under `root`, unless it was already made from the same inputs."""
+    supported = _nvcc(toolkit, ["--list-gpu-code"], root).split()
+    arguments = [
+        "-fatbin",
+        "--threads=0",
+        "--no-compress",  # unpacking would be paid at every start-up
+        *LANGUAGE_FLAGS,
+        *(["-Werror=all-warnings"] if settings.warnings_are_errors else []),
+        *gencode_flags(supported, settings.architectures),
+        str(SOURCE),
+        f"--output-file={FATBIN}",
+    ]
+    fingerprint = _fingerprint(toolkit, arguments, root)
+    record = root / FINGERPRINT
+    if (root / FATBIN).exists() and record.exists() and record.read_text() == fingerprint:
+        return
+
+    record.parent.mkdir(exist_ok=True)
+    record.unlink(missing_ok=True)  # an interrupted compilation must not look finished
+    print(shlex.join([str(toolkit.nvcc), *arguments]), flush=True)
+    _nvcc(toolkit, arguments, root)
+    record.write_text(fingerprint)
+
+
+def _fingerprint(toolkit: Toolkit, arguments: Sequence[str], root: Path) -> str:
+    """A digest of the compiler's version, its arguments and the project's files that it reads."""
+    rule = _nvcc(toolkit, ["-MM", *LANGUAGE_FLAGS, str(SOURCE)], root)
+    names = shlex.split(rule.partition(":")[2].replace("\\\n", " "))
+    # Absolute names are the toolkit's headers, for which its version stands.
+    included = {root / name for name in names if not Path(name).is_absolute()}
+    # The rule is for one architecture; another may include other kernels.
+    kernels = {path for path in (root / SOURCE.parent).rglob("*") if path.is_file()}
+
+    digest = hashlib.sha256(repr((_nvcc(toolkit, ["--version"], root), arguments)).encode())
+    for path in sorted(included | kernels):
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _nvcc(toolkit: Toolkit, arguments: Sequence[str], root: Path) -> str:
+    """Run nvcc and return its output. Its diagnostics go straight to the user."""
+    command = [str(toolkit.nvcc), *arguments]
+    try:
+        return subprocess.check_output(command, cwd=root, text=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = error if isinstance(error, OSError) else "see nvcc's messages above"
+        raise BuildError(
+            f"The CUDA kernels did not compile ({cause}). The command was:\n"
+            f"    {shlex.join(command)}\n"
+            "nvcc needs a C++ compiler that it supports: g++ on PATH, or the one that NVCC_CCBIN "
+            f"names. CUDA_HOME selects another toolkit. {CPU_ONLY_ADVICE}"
+        ) from error
