@@ -13,6 +13,11 @@ from build_support.settings import ROOT, Settings
 from build_support.toolkit import find_toolkit
 
 CLANG_TIDY = Path(sysconfig.get_path("scripts"), "clang-tidy")
+# glibc's complex.h defines these for GCC only.
+COMPLEX_MACROS = (
+    "-DCMPLX(re, im)=__builtin_complex((double)(re), (double)(im))",
+    "-DCMPLXF(re, im)=__builtin_complex((float)(re), (float)(im))",
+)
 
 
 def borrow_openmp_header(folder: Path) -> list[str]:
@@ -37,7 +42,7 @@ def main(files: list[str]) -> int:
     flags = host.language_flags(None if cpu_only else find_toolkit())
     cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(cores) as pool:
-        flags += borrow_openmp_header(Path(folder))
+        flags += [*borrow_openmp_header(Path(folder)), *COMPLEX_MACROS]
         verdicts = list(pool.map(lambda source: is_clean(source, flags), sources))
     return 0 if all(verdicts) else 1
 
