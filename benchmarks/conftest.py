@@ -1,0 +1,107 @@
+"""Options, cases and the closing tables of the pytest-benchmark run."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from benchmarks.machine import describe_machine
+from benchmarks.measurement import Measurement, prepare_solver, run_cold_rounds
+from benchmarks.options import add_shared_options, effort_from, names_among
+from benchmarks.results import Results, save_results
+from benchmarks.solvers import SOLVERS
+from benchmarks.systems import save_system
+from benchmarks.tables import LEGEND, STARTUP_QUANTITY, omissions, ratio_table
+from benchmarks.workloads import WORKLOADS
+
+RESULTS = pytest.StashKey[Results]()
+STARTUPS_RUN = pytest.StashKey[set[str]]()
+STARTUP_HEADINGS = {
+    "out": "Start-up out: warm, from host arrays to a host result",
+    "in": "Start-up in: a fresh process, from before the solver's import to the result",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("cgpu benchmarks")
+    for flag, known, default in [
+        ("--workloads", WORKLOADS, list(WORKLOADS)),
+        ("--solvers", SOLVERS, [name for name in SOLVERS if name != "lean"]),
+        ("--startup", STARTUP_QUANTITY, list(STARTUP_QUANTITY)),
+        ("--threads", ("all", "1"), ["all", "1"]),
+    ]:
+        text = f"any of {','.join(known)} (default: {','.join(default)})"
+        group.addoption(flag, type=names_among(known), default=default, help=text)
+    add_shared_options(group.addoption)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.stash[RESULTS] = {}
+    config.stash[STARTUPS_RUN] = set()
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    options = metafunc.config.option
+    cases = [
+        pytest.param(
+            workload,
+            solver,
+            threads,
+            startup,
+            id=f"{workload}-{solver}-threads_{threads}-{startup}",
+        )
+        for workload in options.workloads
+        for threads in options.threads
+        for solver in options.solvers
+        for startup in options.startup
+        if threads == "all" or SOLVERS[solver].device == "cpu"
+    ]
+    metafunc.parametrize(("workload", "solver", "threads", "startup"), cases)
+
+
+@pytest.fixture(scope="session")
+def saved_workload() -> Iterator[Callable[[str], Path]]:
+    with TemporaryDirectory() as folder:
+        yield cache(lambda name: save_system(Path(folder, name), *WORKLOADS[name]()))
+
+
+@pytest.fixture
+def measurement(
+    request: pytest.FixtureRequest,
+    saved_workload: Callable[[str], Path],
+    workload: str,
+    solver: str,
+    threads: str,
+    startup: str,
+) -> Measurement:
+    """Measure once for start-up in and out, which share their first process."""
+    options, results = request.config.option, request.config.stash[RESULTS]
+    case = results.setdefault(workload if threads == "all" else f"{workload}, 1 thread", {})
+    request.config.stash[STARTUPS_RUN].add(startup)
+    if solver not in case:
+        stem = request.node.nodeid.rpartition("-")[0]
+        selected = {item.nodeid for item in request.session.items}
+        warm, cold = f"{stem}-out]" in selected, f"{stem}-in]" in selected
+        system = saved_workload(workload)
+        entry = prepare_solver(solver, system, effort_from(options), warm=warm, threads=threads)
+        if cold:
+            run_cold_rounds([entry])
+        case[solver] = entry.result
+        if options.json:
+            save_results(options.json, results)
+    return case[solver]
+
+
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> None:
+    results = config.stash[RESULTS]
+    if not results:
+        return
+    terminalreporter.section("ratios")
+    terminalreporter.line(f"{describe_machine()}\n{LEGEND}")
+    for startup in sorted(config.stash[STARTUPS_RUN]):
+        terminalreporter.line(f"\n{STARTUP_HEADINGS[startup]}\n\n{ratio_table(results, startup)}")
+    terminalreporter.line("\n".join(["", *omissions(results)]))

@@ -1,0 +1,98 @@
+"""The benchmark harness rejects wrong answers and works out its ratios correctly."""
+
+import sys
+
+import numpy as np
+import pytest
+from scipy.sparse.linalg import spsolve
+
+from benchmarks.child import timed_solve, wants_round
+from benchmarks.measurement import Effort, Entry, Measurement, prepare_solver, run_cold_rounds
+from benchmarks.results import load_results, save_results
+from benchmarks.startup_tables import sweep_ratios
+from benchmarks.systems import RTOL, WrongAnswerError, save_system
+from benchmarks.tables import ratio_table
+from benchmarks.workloads import convection
+
+
+def measured(cold, warm, load=0.0):
+    record = {
+        "seconds": cold,
+        "solve_seconds": cold - load,
+        "process_seconds": cold + 1,
+        "driver_loaded": False,
+    }
+    return Measurement(cold=[record], warm=warm)
+
+
+def rows_by_solver(table):
+    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines()]
+    return {row[1]: dict(zip(rows[0], row, strict=True)) for row in rows[2:]}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "info"),
+    [
+        (lambda x: x * (1 + 2 * RTOL), 0),
+        (lambda x: x * np.nan, 0),
+        (lambda x: x[:, None], 0),
+        (lambda x: x, 1),
+    ],
+    ids=["inaccurate", "nan", "wrong shape", "not converged"],
+)
+def test_a_wrong_answer_gets_no_time(spoil, info):
+    A, b = convection(5, 2)
+    x = spsolve(A, b)
+    assert timed_solve(lambda A, b: (x, 0), A, b)[1] < RTOL
+    with pytest.raises(WrongAnswerError):
+        timed_solve(lambda A, b: (spoil(x), info), A, b)
+
+
+def test_ratios_come_from_medians_and_bounds_stay_bounds():
+    case = {
+        "cuda": measured(0.25, [0.01, 0.02, 9.0]),
+        "vendor": Measurement(warm=[0.001], failure="wrong answer"),
+        "cupy": measured(0.75, [0.1]),
+        "scipy": Measurement(stopped_after=20),
+    }
+    warm = rows_by_solver(ratio_table({"headline": case}, "out"))
+    assert warm["cuda"]["time"] == "20.0 ms (3)"
+    assert (warm["cuda"]["x cupy"], warm["cuda"]["x scipy"]) == ("5.00", ">= 1000.00")
+    assert (warm["scipy"]["time"], warm["scipy"]["x scipy"]) == (">= 20 s", "-")
+    assert warm["scipy"]["x cupy"].startswith("<= ")
+    assert (warm["vendor"]["time"], warm["vendor"]["x cupy"]) == ("FAILED", "-")
+    cold = rows_by_solver(ratio_table({"headline": case}, "in"))
+    assert (cold["cuda"]["x cupy"], cold["cuda"]["whole process"]) == ("3.00", "1,250 ms (1)")
+
+
+def test_the_sweep_compares_auto_with_the_better_device():
+    case = {
+        "auto": measured(0.3, [0.03], load=0.1),
+        "cpu": measured(0.2, [0.19]),
+        "cuda": measured(0.4, [0.01]),
+        "scipy": measured(2.0, [2.0]),
+    }
+    assert sweep_ratios(case) == ["0.10", "1.50", "3.00", "2.00", "0 of 1"]
+    case["cuda"] = Measurement(failure="crashed")
+    assert sweep_ratios(case)[1:4] == ["-", "-", "-"]
+
+
+def test_the_budget_cuts_rounds_but_never_the_first():
+    assert wants_round([], rounds=3, budget=0)
+    assert wants_round([1, 1], rounds=3, budget=3)
+    assert not wants_round([1, 1], rounds=3, budget=2.5)
+    assert not wants_round([1, 1, 1], rounds=3, budget=100)
+
+
+def test_a_failing_entry_leaves_the_others_their_rounds(tmp_path):
+    effort = Effort(rounds=2, budget=1000)
+    system = save_system(tmp_path, *convection(5, 2))
+    failing = Entry([sys.executable, "-c", "raise SystemExit('out of luck')"], effort)
+    working = prepare_solver("scipy", system, effort, warm=True, threads="1")
+    run_cold_rounds([failing, working])
+    assert "out of luck" in failing.result.failure
+    assert (len(working.result.cold), len(working.result.warm)) == (2, 2)
+
+    results = {"tiny": {"failing": failing.result, "scipy": working.result}}
+    save_results(tmp_path / "run.json", results)
+    assert load_results(tmp_path / "run.json")[1] == results
