@@ -1,0 +1,110 @@
+/* The four floating types, and the complex arithmetic that host and card share. */
+#ifndef CGPU_SOLVER_SCALAR_H
+#define CGPU_SOLVER_SCALAR_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define SHARED_FUNCTION static __host__ __device__ __forceinline__
+#else
+#define SHARED_FUNCTION static inline
+#endif
+
+typedef enum { FLOAT32, FLOAT64, COMPLEX64, COMPLEX128, SCALAR_TYPES } scalar_type;
+
+/* Vectors are padded with zeros to a multiple of this, so no kernel has a ragged end. */
+enum { VECTOR_PADDING = 32 };
+
+SHARED_FUNCTION bool is_complex(scalar_type type)
+{
+    return type == COMPLEX64 || type == COMPLEX128;
+}
+
+SHARED_FUNCTION bool is_single(scalar_type type)
+{
+    return type == FLOAT32 || type == COMPLEX64;
+}
+
+SHARED_FUNCTION scalar_type narrowed(scalar_type type)
+{
+    return is_complex(type) ? COMPLEX64 : FLOAT32;
+}
+
+SHARED_FUNCTION size_t scalar_bytes(scalar_type type)
+{
+    return (is_single(type) ? sizeof(float) : sizeof(double)) * (is_complex(type) ? 2 : 1);
+}
+
+SHARED_FUNCTION double scalar_epsilon(scalar_type type)
+{
+    return is_single(type) ? 0x1p-23 : 0x1p-52;
+}
+
+/* Whether a sum of squares formed in `type` is safe from overflow and underflow. */
+SHARED_FUNCTION bool squares_in_range(scalar_type type, double squares)
+{
+    if (is_single(type))
+        return squares >= 0x1p-80 && squares <= 0x1p100;
+    return squares >= 0x1p-800 && squares <= 0x1p900;
+}
+
+SHARED_FUNCTION int64_t divide_up(int64_t value, int64_t divisor)
+{
+    return (value + divisor - 1) / divisor;
+}
+
+SHARED_FUNCTION int64_t round_up(int64_t value, int64_t multiple)
+{
+    return divide_up(value, multiple) * multiple;
+}
+
+SHARED_FUNCTION int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+SHARED_FUNCTION int64_t larger(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* A number of a cycle's small dense problem, whatever the type of its vectors. */
+typedef struct {
+    double re, im;
+} cplx;
+
+SHARED_FUNCTION cplx cplx_of(double re, double im)
+{
+    const cplx value = {re, im};
+    return value;
+}
+
+SHARED_FUNCTION cplx cplx_add(cplx a, cplx b)
+{
+    return cplx_of(a.re + b.re, a.im + b.im);
+}
+
+SHARED_FUNCTION cplx cplx_subtract(cplx a, cplx b)
+{
+    return cplx_of(a.re - b.re, a.im - b.im);
+}
+
+SHARED_FUNCTION cplx cplx_multiply(cplx a, cplx b)
+{
+    return cplx_of(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re);
+}
+
+SHARED_FUNCTION cplx cplx_scale(cplx a, double factor)
+{
+    return cplx_of(a.re * factor, a.im * factor);
+}
+
+SHARED_FUNCTION cplx cplx_conjugate(cplx a)
+{
+    return cplx_of(a.re, -a.im);
+}
+
+#endif

@@ -1,0 +1,218 @@
+/* Sweeps over the basis: dot products with it, and sums of it. */
+#pragma once
+
+#include "kernels/grid.cuh"
+
+/* A block's rows of the basis. The first `resident` vectors are in shared memory. */
+template <class T> struct Basis {
+    T *global;
+    int64_t length;
+    int rows;
+    T *shared = nullptr;
+    int resident = 0, resident_rows = 0;
+
+    __device__ Basis(const card_vectors &vectors, Rows own)
+        : global(static_cast<T *>(vectors.data) + own.first), length(vectors.length),
+          rows(own.count)
+    {
+    }
+
+    __device__ T *operator[](int i) const
+    {
+        return i < resident ? shared + i * resident_rows : global + i * length;
+    }
+
+    __device__ int packs() const { return rows / Pack<T>::size; }
+};
+
+template <class T> __device__ Pack<T> load_pack(const T *vector, int pack)
+{
+    return reinterpret_cast<const Pack<T> *>(vector)[pack];
+}
+
+template <class T> __device__ void store_pack(T *vector, int pack, Pack<T> value)
+{
+    reinterpret_cast<Pack<T> *>(vector)[pack] = value;
+}
+
+/* One warp's dot products of `w` with up to DOTS_PER_WARP vectors, over one part of the rows. */
+template <class T>
+__device__ void warp_dots(const Basis<T> &basis, int first, int count, const T *w, int part,
+                          int parts, T *sums)
+{
+    const T *vector[DOTS_PER_WARP];
+    T sum[DOTS_PER_WARP] = {};
+#pragma unroll
+    for (int i = 0; i < DOTS_PER_WARP; i++) /* a short group repeats its last vector, from cache */
+        vector[i] = basis[first + (i < count ? i : count - 1)];
+    for (int pack = part * WARP + lane(); pack < basis.packs(); pack += parts * WARP) {
+        const Pack<T> right = load_pack(w, pack);
+        Pack<T> left[DOTS_PER_WARP];
+#pragma unroll
+        for (int i = 0; i < DOTS_PER_WARP; i++)
+            left[i] = load_pack(vector[i], pack);
+#pragma unroll
+        for (int i = 0; i < DOTS_PER_WARP; i++)
+#pragma unroll
+            for (int e = 0; e < Pack<T>::size; e++)
+                sum[i] = multiply_add(conjugate(left[i].entry[e]), right.entry[e], sum[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < DOTS_PER_WARP; i++) {
+        sum[i] = warp_sum(sum[i]);
+        if (lane() == 0)
+            sums[i] = sum[i];
+    }
+}
+
+/* partials[i][block] = the block's share of basis[i]^H w, for i below `count`.
+ * Warps are dealt to groups of vectors, and those left over share a group's rows, so that all
+ * are busy at any count and each makes only DOTS_PER_WARP shuffle sums. */
+template <class T>
+__device__ void store_block_dots(const Basis<T> &basis, int count, const T *w, T *partials)
+{
+    T *sums = reinterpret_cast<T *>(shared_memory);
+    const int round = warps() * DOTS_PER_WARP;
+    for (int first = 0; first < count; first += round) {
+        const int vectors = min(count - first, round);
+        const int groups = (vectors + DOTS_PER_WARP - 1) / DOTS_PER_WARP;
+        const int parts = min(warps() / groups, (basis.packs() + WARP - 1) / WARP);
+        const int skipped = warp() % groups * DOTS_PER_WARP, part = warp() / groups;
+        if (first > 0)
+            __syncthreads();
+        if (part < parts)
+            warp_dots(basis, first + skipped, vectors - skipped, w, part, parts,
+                      sums + warp() * DOTS_PER_WARP);
+        __syncthreads();
+        if (const int i = int(threadIdx.x); i < vectors) {
+            T total{};
+            for (int p = 0; p < parts; p++)
+                total = total + sums[p * groups * DOTS_PER_WARP + i];
+            partials[size_t(first + i) * gridDim.x + blockIdx.x] = total;
+        }
+    }
+}
+
+/* One pack of the sum of weights[i] basis[i], from the first vector to the last. */
+template <class T>
+__device__ Pack<T> weighted_sum(const Basis<T> &basis, int count, const T *weights, int pack)
+{
+    Pack<T> sum{};
+    const auto add = [&](const T *vector, T weight) {
+        const Pack<T> term = load_pack(vector, pack);
+#pragma unroll
+        for (int e = 0; e < Pack<T>::size; e++)
+            sum.entry[e] = multiply_add(term.entry[e], weight, sum.entry[e]);
+    };
+    const int resident = min(count, basis.resident);
+#pragma unroll 4
+    for (int i = 0; i < resident; i++)
+        add(basis.shared + i * basis.resident_rows, weights[i]);
+#pragma unroll 4
+    for (int i = resident; i < count; i++)
+        add(basis.global + i * basis.length, weights[i]);
+    return sum;
+}
+
+/* out = factor (in - basis weights), and `copy` too if set. partials[block] = its squares. */
+template <class T>
+__device__ void subtract_rows(const Basis<T> &basis, int count, const T *weights, Real<T> factor,
+                              const T *in, T *out, T *copy, Real<T> *partials)
+{
+    Real<T> squares = 0;
+    for (int pack = int(threadIdx.x); pack < basis.packs(); pack += int(blockDim.x)) {
+        Pack<T> rest = load_pack(in, pack);
+        const Pack<T> sum = weighted_sum(basis, count, weights, pack);
+#pragma unroll
+        for (int e = 0; e < Pack<T>::size; e++) {
+            rest.entry[e] = (rest.entry[e] - sum.entry[e]) * factor;
+            squares += squared_size(rest.entry[e]);
+        }
+        store_pack(out, pack, rest);
+        if (copy)
+            store_pack(copy, pack, rest);
+    }
+    store_block_sum(squares, partials);
+}
+
+/* out = in + factor basis weights, on whole vectors that are double if the basis is `narrow`. */
+template <class T>
+__device__ void combine_rows(const Basis<T> &basis, int count, const T *weights, double factor,
+                             bool narrow, const void *in, void *out, Rows own)
+{
+    for (int pack = int(threadIdx.x); pack < basis.packs(); pack += int(blockDim.x)) {
+        const Pack<T> sum = weighted_sum(basis, count, weights, pack);
+#pragma unroll
+        for (int e = 0; e < Pack<T>::size; e++) {
+            const int row = own.first + pack * Pack<T>::size + e;
+            const Double<T> step = as<Double<T>>(sum.entry[e]) * factor;
+            if (narrow)
+                static_cast<Double<T> *>(out)[row] = static_cast<const Double<T> *>(in)[row] + step;
+            else
+                static_cast<T *>(out)[row] = static_cast<const T *>(in)[row] + as<T>(step);
+        }
+    }
+}
+
+/* factor vector[row], from a vector that is double if `wide` and of type T otherwise. */
+template <class T>
+__device__ Double<T> scaled_entry(const void *vector, bool wide, int row, double factor)
+{
+    return (wide ? static_cast<const Double<T> *>(vector)[row]
+                 : as<Double<T>>(static_cast<const T *>(vector)[row])) *
+           factor;
+}
+
+/* dots[i] = vectors[i]^H w.
+ * Split: even runs of rows for the blocks; the first block adds up their shares.
+ * Bytes: (count + 1) n sizeof(T), with w read again from cache for each four vectors. */
+template <class T> __device__ void project(const project_args &args)
+{
+    const Rows own = even_share(args.vectors.length);
+    T *partials = static_cast<T *>(args.partials);
+    store_block_dots(Basis<T>(args.vectors, own), args.vectors.count,
+                     static_cast<const T *>(args.w) + own.first, partials);
+    grid_barrier();
+    if (blockIdx.x == 0)
+        total_partials(partials, args.vectors.count, args.dots);
+}
+
+/* out = factor (in - vectors weights), and its sum of squares.
+ * Split: even runs of rows for the blocks, 16 bytes of them for a thread.
+ * Bytes: (count + 2) n sizeof(T). */
+template <class T> __device__ void subtract(const subtract_args &args)
+{
+    const Rows own = even_share(args.vectors.length);
+    Real<T> *partials = static_cast<Real<T> *>(args.partials);
+    subtract_rows<T>(Basis<T>(args.vectors, own), args.vectors.count,
+                     static_cast<const T *>(args.weights), Real<T>(args.factor),
+                     static_cast<const T *>(args.in) + own.first,
+                     static_cast<T *>(args.out) + own.first, nullptr, partials);
+    grid_barrier();
+    if (blockIdx.x == 0)
+        total_partials(partials, 1, args.squares);
+}
+
+/* out = in + factor vectors weights. T is the type of the vectors.
+ * Split: as for subtract. Bytes: count n sizeof(T), and `in` and `out` once. */
+template <class T> __device__ void combine(const combine_args &args)
+{
+    const Rows own = even_share(args.vectors.length);
+    combine_rows(Basis<T>(args.vectors, own), args.vectors.count,
+                 static_cast<const T *>(args.weights), args.factor, args.narrow, args.in, args.out,
+                 own);
+}
+
+/* out = factor in, each in single or double precision.
+ * Split: even runs of rows for the blocks, a row for a thread. Bytes: `in` and `out` once. */
+template <class T> __device__ void convert(const convert_args &args)
+{
+    const Rows own = even_share(args.length);
+    for (int row = own.first + threadIdx.x; row < own.first + own.count; row += blockDim.x) {
+        const Double<T> value = scaled_entry<Single<T>>(args.in, !args.narrow_in, row, args.factor);
+        if (args.narrow_out)
+            static_cast<Single<T> *>(args.out)[row] = as<Single<T>>(value);
+        else
+            static_cast<Double<T> *>(args.out)[row] = value;
+    }
+}

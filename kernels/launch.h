@@ -1,0 +1,122 @@
+/* What host and card agree on: the kernels' names and their arguments. Valid C and CUDA C++. */
+#ifndef CGPU_KERNELS_LAUNCH_H
+#define CGPU_KERNELS_LAUNCH_H
+
+#include "solver/hessenberg.h"
+
+/* Each is compiled as NAME_f32, _f64, _c64 and _c128, takes one NAME_args by value, and is
+ * launched cooperatively, with at least BLOCK_SCRATCH_BYTES of dynamic shared memory. */
+#define CGPU_KERNELS(X) X(lay_out) X(multiply) X(project) X(subtract) X(combine) X(convert) X(cycle)
+
+enum {
+    WARP = 32,
+    MAX_BLOCK_THREADS = 1024,
+    SEGMENT_ENTRIES = 256, /* a long row is cut into pieces of this size, one for a warp */
+    DOTS_PER_WARP = 4,
+    BLOCK_SCRATCH_BYTES = MAX_BLOCK_THREADS / WARP * DOTS_PER_WARP * sizeof(cplx),
+};
+
+typedef struct {
+    int64_t start;
+    int32_t row, entries;
+} row_segment;
+
+/* CSR, with the entries of each slice of 32 rows permuted so that a warp reads them in order:
+ * first every short row's first entry, then the second of those that have one, and so on, and
+ * last the long rows, whole. Nothing is padded, so `indptr` still says where a slice starts. */
+typedef struct {
+    const void *indptr;
+    void *offsets;       /* column minus row */
+    void *values;        /* in the solve's type */
+    void *narrow_values; /* times `gain`, in single precision; or NULL */
+    const row_segment *segments;
+    const int32_t *first_segment; /* of each long row, and one past the last */
+    cplx *segment_sums;
+    double gain;
+    int32_t rows, long_rows;
+    int32_t longest_short_row;
+    bool wide_indices;  /* `indptr` and the caller's columns are 64-bit, not 32-bit */
+    bool short_offsets; /* `offsets` are 16-bit, not 32-bit */
+} card_matrix;
+
+/* Vectors of `length` padded entries each, end to end. */
+typedef struct {
+    void *data;
+    int64_t length;
+    int32_t count;
+} card_vectors;
+
+typedef struct {
+    card_matrix matrix;
+    const void *columns, *values; /* a run of the caller's entries, as they came */
+    int64_t first, count;
+} lay_out_args;
+
+typedef struct {
+    card_matrix matrix;
+    const void *in;
+    const void *rhs; /* if set, out = rhs - A in; otherwise out = gain A in */
+    void *out;
+    bool narrow;
+} multiply_args;
+
+typedef struct {
+    card_vectors vectors;
+    const void *w;
+    void *partials; /* vectors.count entries for each block */
+    cplx *dots;
+} project_args;
+
+typedef struct {
+    card_vectors vectors;
+    const void *weights, *in;
+    void *out;
+    double factor;
+    void *partials; /* an entry for each block */
+    cplx *squares;
+} subtract_args;
+
+typedef struct {
+    card_vectors vectors;
+    const void *weights, *in;
+    void *out;
+    double factor;
+    bool narrow; /* the vectors and weights are single, `in` and `out` double */
+} combine_args;
+
+typedef struct {
+    const void *in;
+    void *out;
+    int64_t length;
+    double factor;
+    bool narrow_in, narrow_out;
+} convert_args;
+
+typedef struct {
+    card_matrix matrix, preconditioner; /* no rows: no preconditioner */
+    cycle_state state;                  /* past its first step, the launch resumes from `saved` */
+    card_vectors basis;
+    const int32_t *first_slice; /* of each block, and one past the last */
+    const void *start, *x_in;
+    void *x_out, *scratch;
+    double start_factor, x_factor;
+    void *partials; /* basis.count + 1 entries for each block */
+    cplx *triangle;
+    void *saved; /* hessenberg_bytes() */
+    cycle_state *result;
+    int32_t pause_at;      /* leave after this step, if the cycle has not ended */
+    int32_t resident;      /* how many basis vectors live in shared memory */
+    int32_t resident_rows; /* and the rows that each has room for */
+    bool narrow;           /* the basis is single; `start` and x are double */
+} cycle_args;
+
+enum { CYCLE_SCALARS_BYTES = 128 };
+
+/* The fused kernel's shared memory ahead of the resident basis. */
+SHARED_FUNCTION size_t cycle_shared_bytes(int restart)
+{
+    return BLOCK_SCRATCH_BYTES + CYCLE_SCALARS_BYTES + hessenberg_bytes(restart) +
+           2 * ((size_t)restart + 1) * sizeof(cplx);
+}
+
+#endif

@@ -1,0 +1,106 @@
+/* Real and complex numbers behind one set of operations. */
+#pragma once
+
+#include "solver/scalar.h"
+
+template <class R> struct alignas(2 * sizeof(R)) Complex {
+    R re, im;
+};
+
+template <class T> struct Traits {
+    using Real = T;
+    using Single = float;
+    using Double = double;
+    static constexpr scalar_type type = sizeof(T) == sizeof(float) ? FLOAT32 : FLOAT64;
+};
+
+template <class R> struct Traits<Complex<R>> {
+    using Real = R;
+    using Single = Complex<float>;
+    using Double = Complex<double>;
+    static constexpr scalar_type type = sizeof(R) == sizeof(float) ? COMPLEX64 : COMPLEX128;
+};
+
+template <class T> using Real = typename Traits<T>::Real;
+template <class T> using Single = typename Traits<T>::Single;
+template <class T> using Double = typename Traits<T>::Double;
+
+template <class R> __device__ Complex<R> operator+(Complex<R> a, Complex<R> b)
+{
+    return {a.re + b.re, a.im + b.im};
+}
+
+template <class R> __device__ Complex<R> operator-(Complex<R> a, Complex<R> b)
+{
+    return {a.re - b.re, a.im - b.im};
+}
+
+template <class R> __device__ Complex<R> operator*(Complex<R> a, R factor)
+{
+    return {a.re * factor, a.im * factor};
+}
+
+template <class R> __device__ R multiply_add(R a, R b, R sum)
+{
+    return a * b + sum;
+}
+
+template <class R> __device__ Complex<R> multiply_add(Complex<R> a, Complex<R> b, Complex<R> sum)
+{
+    return {sum.re + a.re * b.re - a.im * b.im, sum.im + a.re * b.im + a.im * b.re};
+}
+
+template <class R> __device__ R conjugate(R a)
+{
+    return a;
+}
+
+template <class R> __device__ Complex<R> conjugate(Complex<R> a)
+{
+    return {a.re, -a.im};
+}
+
+template <class R> __device__ R squared_size(R a)
+{
+    return a * a;
+}
+
+template <class R> __device__ R squared_size(Complex<R> a)
+{
+    return a.re * a.re + a.im * a.im;
+}
+
+/* The same number in another precision. */
+template <class To, class R> __device__ To as(R a)
+{
+    return To(a);
+}
+
+template <class To, class R> __device__ To as(Complex<R> a)
+{
+    return {Real<To>(a.re), Real<To>(a.im)};
+}
+
+template <class R> __device__ cplx to_cplx(R a)
+{
+    return cplx_of(a, 0);
+}
+
+template <class R> __device__ cplx to_cplx(Complex<R> a)
+{
+    return cplx_of(a.re, a.im);
+}
+
+template <class T> __device__ T from_cplx(cplx a)
+{
+    if constexpr (sizeof(T) == sizeof(Real<T>))
+        return T(a.re);
+    else
+        return {Real<T>(a.re), Real<T>(a.im)};
+}
+
+/* Sixteen bytes of a vector: the widest load that a thread can make. */
+template <class T> struct alignas(16) Pack {
+    static constexpr int size = 16 / sizeof(T);
+    T entry[size];
+};
