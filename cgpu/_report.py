@@ -1,0 +1,182 @@
+"""``cgpu.startup_report``: what starting CUDA cost, and why."""
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cgpu import _environment, _text
+from cgpu._coverage import arch_name
+from cgpu._findings import Finding, find
+from cgpu._machine import Machine, observe
+from cgpu._nvml import CardStatus
+from cgpu._raw import RawCard, RawPhase, RawReport
+
+_KERNEL_NOTES = {"exact": "machine code", "compatible": "machine code", "needs JIT": "JIT"}
+
+
+class StartupReport:
+    """A snapshot of start-up. Prints as a table; has ``state``, ``findings`` and ``to_dict()``."""
+
+    def __init__(self, raw: RawReport, machine: Machine) -> None:
+        self.state: str = raw["state"]
+        self.findings: tuple[Finding, ...] = find(raw, machine)
+        phases = [_phase(phase, raw, machine) for phase in raw["phases"]]
+        eager = raw["eager_loading"]
+        self._data: dict[str, Any] = {
+            "state": self.state,
+            "phases": phases,
+            "totals": {
+                key: sum(phase[key] or 0 for phase in phases)
+                for key in ("seconds", "waited", "host_bytes", "device_bytes")
+            },
+            "findings": [dataclasses.asdict(finding) for finding in self.findings],
+            "cards": [_card(card, machine) for card in raw["cards"]],
+            "driver": {
+                "release": machine.nvml.driver_release,
+                "cuda_version": _version(raw["driver_version"]),
+                "path": raw["driver_path"],
+                "module_loading": None if eager is None else "eager" if eager else "lazy",
+            },
+            "toolkit_version": _version(raw["toolkit_version"]),
+            "host_memory_bytes": machine.host_memory_bytes,
+            "environment": machine.environment,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report as data that ``json.dumps`` accepts."""
+        return copy.deepcopy(self._data)
+
+    def __repr__(self) -> str:
+        data = self._data
+        return _text.paragraphs(
+            [
+                f"CUDA start-up: {_headline(data)}",
+                _phase_table(data),
+                describe_machine(data),
+                describe_findings(data["findings"]),
+            ]
+        )
+
+
+def startup_report() -> StartupReport:
+    """Report each phase of CUDA's start-up in this process, and what slowed or stopped it.
+
+    It starts nothing and works without a GPU. During a start it returns at once, with the
+    running phase and its time so far.
+
+    Returns
+    -------
+    StartupReport
+        Prints as a table; has ``state``, ``findings`` and ``to_dict()``.
+    """
+    from cgpu import _core
+
+    raw = _core.startup_report()
+    return StartupReport(raw, observe(raw, _core.__file__))
+
+
+def _phase(phase: RawPhase, raw: RawReport, machine: Machine) -> dict[str, Any]:
+    failure = phase["failure"]
+    return {**phase, "failure": failure and failure["cause"], "note": _note(phase, raw, machine)}
+
+
+def _note(phase: RawPhase, raw: RawReport, machine: Machine) -> str | None:
+    card = next((card for card in raw["cards"] if card["ordinal"] == phase["card"]), None)
+    if card is None or phase["failure"]:
+        return None
+    if phase["name"] == "context" and card["context_inherited"]:
+        return "made by another library"
+    if phase["name"] == "kernel load":
+        if _environment.forcing_jit(machine.environment):
+            return "JIT"
+        if kernels := machine.kernels.get(card["ordinal"]):
+            return _KERNEL_NOTES.get(kernels.verdict)
+    return None
+
+
+def _card(card: RawCard, machine: Machine) -> dict[str, Any]:
+    status = machine.nvml.cards.get(card["uuid"], CardStatus())
+    return {
+        **{key: value for key, value in card.items() if key != "capability"},
+        "arch": arch_name(card["capability"]),
+        "nvidia_smi_index": status.index,
+        "persistence_mode": status.persistent,
+    }
+
+
+def _version(number: int | None) -> str | None:
+    return None if number is None else f"{number // 1000}.{number % 1000 // 10}"
+
+
+def _headline(data: Mapping[str, Any]) -> str:
+    running = [
+        f"{phase['name']} has run for {_text.milliseconds(phase['seconds'])} ms"
+        for phase in data["phases"]
+        if phase["running"]
+    ]
+    if data["state"] == "idle":
+        return "idle; cgpu has not started the driver"
+    return "; ".join([data["state"], *running])
+
+
+def _phase_table(data: Mapping[str, Any]) -> str:
+    phases = data["phases"]
+    if not phases:
+        return ""
+
+    def figures(row: Mapping[str, Any]) -> list[str]:
+        times = map(_text.milliseconds, (row["seconds"], row["waited"]))
+        return [*times, *map(_text.mebibytes, (row["host_bytes"], row["device_bytes"]))]
+
+    rows = [["phase", "card", "ms", "waited ms", "host MiB", "device MiB", ""]]
+    for phase in phases:
+        note = "running" if phase["running"] else "failed" if phase["failure"] else phase["note"]
+        rows.append([phase["name"], card_label(phase["card"]), *figures(phase), note or ""])
+    rows.append(["total", "", *figures(data["totals"]), ""])
+    text = _text.table(rows, right=range(1, 6))
+    if any(phase["name"] == "context" and phase["device_bytes"] for phase in phases):
+        text += "\nThe context's device memory includes what other processes hold on the card."
+    return text
+
+
+def card_label(ordinal: int | None) -> str:
+    return "" if ordinal is None else str(ordinal)
+
+
+def describe_machine(data: Mapping[str, Any]) -> str:
+    """Lay out the cards, driver, build and environment of a report's dictionary."""
+    rows = [
+        [
+            f"cuda:{card['ordinal']}",
+            f"{card['name']}, {card['arch']}, {_text.byte_size(card['memory_bytes'])}"
+            + (", in use" if card["used"] else ""),
+        ]
+        for card in data["cards"]
+    ]
+    driver = data["driver"]
+    details = [
+        driver["release"],
+        driver["cuda_version"] and f"CUDA {driver['cuda_version']}",
+        driver["module_loading"] and f"{driver['module_loading']} loading",
+        driver["path"],
+    ]
+    rows.append(["driver", ", ".join(filter(None, details)) or "not loaded"])
+    toolkit = data["toolkit_version"]
+    rows.append(["built for", f"CUDA {toolkit}" if toolkit else "the CPU only"])
+    environment = data["environment"]
+    for index, name in enumerate(environment):
+        rows.append(["" if index else "environment", _environment.assignment(environment, name)])
+    return _text.table(rows)
+
+
+def describe_findings(findings: Iterable[Mapping[str, Any]]) -> str:
+    return (
+        "\n\n".join(
+            f"{finding['summary']} [{finding['code']}]\n"
+            f"{_text.labelled('  Evidence: ', finding['evidence'])}\n"
+            f"{_text.labelled('  Remedy:   ', finding['remedy'])}"
+            for finding in findings
+        )
+        or "No findings."
+    )
