@@ -1,0 +1,73 @@
+/* What nvcc adds to C++, as far as the kernels use it. */
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "complaints.h"
+#include "fibers.h"
+
+#define __device__
+#define __global__
+#define __shared__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+#define threadIdx (stand_in::running->thread)
+#define blockIdx (stand_in::running->block)
+#define blockDim (stand_in::block_size)
+#define gridDim (stand_in::grid_size)
+
+/* Turns `extern T shared_memory[]` into a function that returns the running block's array. */
+#define shared_memory (*block_shared_memory())
+
+using std::max;
+using std::min;
+
+inline void __syncthreads()
+{
+    stand_in::wait_at(*stand_in::running->block_barrier);
+}
+
+inline void __syncwarp(unsigned mask = ~0U)
+{
+    if (mask != ~0U)
+        stand_in::die("only whole warps are emulated, not the mask %x", mask);
+    stand_in::wait_at(stand_in::running->warp->barrier);
+}
+
+template <class T> T __shfl_sync(unsigned mask, T value, unsigned source)
+{
+    static_assert(sizeof(T) <= sizeof(uint64_t));
+    stand_in::Warp &warp = *stand_in::running->warp;
+    uint64_t *offered = warp.offered[warp.barrier.generation % 2];
+    std::memcpy(&offered[threadIdx.x % stand_in::LANES], &value, sizeof value);
+    __syncwarp(mask);
+    std::memcpy(&value, &offered[source % stand_in::LANES], sizeof value);
+    return value;
+}
+
+template <class T> T __shfl_xor_sync(unsigned mask, T value, unsigned distance)
+{
+    return __shfl_sync(mask, value, threadIdx.x ^ distance);
+}
+
+inline unsigned __ballot_sync(unsigned mask, bool vote)
+{
+    stand_in::Warp &warp = *stand_in::running->warp;
+    unsigned &votes = warp.votes[warp.barrier.generation % 2];
+    const unsigned own = 1U << threadIdx.x % stand_in::LANES;
+    votes = vote ? votes | own : votes & ~own;
+    __syncwarp(mask);
+    return votes;
+}
+
+inline bool __any_sync(unsigned mask, bool vote)
+{
+    return __ballot_sync(mask, vote) != 0;
+}
+
+inline int __popc(unsigned bits)
+{
+    return __builtin_popcount(bits);
+}

@@ -1,0 +1,135 @@
+#include "fibers.h"
+
+#include <sys/mman.h>
+
+#include <mutex>
+#include <vector>
+
+#include "complaints.h"
+#include "guarded.h"
+
+/* swapcontext would make a system call for the signal mask. */
+extern "C" void switch_stack(void **save, void *resume);
+asm(R"(
+    .pushsection .text
+    .type switch_stack, @function
+switch_stack:
+    push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
+    mov %rsp, (%rdi)
+    mov %rsi, %rsp
+    pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
+    ret
+    .popsection
+)");
+
+namespace stand_in
+{
+Fiber *running;
+Index block_size, grid_size;
+Barrier grid_barrier;
+
+namespace
+{
+constexpr int SAVED_REGISTERS = 6;
+constexpr size_t STACK_BYTES = 65536 + 448; /* the odd part spreads stacks over the cache */
+
+Fiber host, *ready;
+const Grid *current_grid;
+const void *current_arguments;
+size_t finished;
+
+void run_another()
+{
+    Fiber *self = running;
+    running = ready ? ready : &host;
+    ready = running->next;
+    switch_stack(&self->stack_pointer, running->stack_pointer);
+}
+
+void fiber_main()
+{
+    current_grid->kernel(current_arguments);
+    finished++;
+    run_another();
+}
+
+char *stacks_for(size_t fibers)
+{
+    static void *stacks;
+    static size_t capacity;
+    if (fibers > capacity) {
+        if (stacks)
+            munmap(stacks, capacity * STACK_BYTES);
+        capacity = fibers;
+        stacks = map_pages(capacity * STACK_BYTES);
+    }
+    return static_cast<char *>(stacks);
+}
+
+/* A frame from which switch_stack returns into fiber_main, aligned as after a call. */
+void *first_frame(char *stack_end)
+{
+    void **frame = reinterpret_cast<void **>(stack_end);
+    *--frame = nullptr;
+    *--frame = reinterpret_cast<void *>(fiber_main);
+    return frame - SAVED_REGISTERS;
+}
+} // namespace
+
+/* Released fibers go to the front, so a warp runs as far ahead as the barriers let it. That is
+ * the order in which a missing barrier shows. */
+void wait_at(Barrier &barrier)
+{
+    if (++barrier.arrived < barrier.expected) {
+        (barrier.first ? barrier.last->next : barrier.first) = running;
+        barrier.last = running;
+        return run_another();
+    }
+    if (barrier.first) {
+        barrier.last->next = ready;
+        ready = barrier.first;
+    }
+    barrier = {barrier.expected, 0, barrier.generation + 1};
+}
+
+void run_grid(const Grid &grid, const void *arguments)
+{
+    static std::mutex turn;
+    const std::lock_guard lock(turn);
+    const unsigned count = grid.blocks * grid.threads;
+    std::vector<Fiber> fibers(count);
+    std::vector<Warp> warps(count / LANES, Warp{{LANES}, {}, {}});
+    std::vector<Barrier> block_barriers(grid.blocks, Barrier{grid.threads});
+    std::vector<Guarded> shared;
+    for (unsigned block = 0; block < grid.blocks; block++)
+        shared.emplace_back(grid.shared_bytes);
+
+    char *stacks = stacks_for(count);
+    for (unsigned i = 0; i < count; i++) {
+        const unsigned block = i / grid.threads;
+        fibers[i] = {first_frame(stacks + (i + 1) * STACK_BYTES),
+                     i + 1 < count ? &fibers[i + 1] : nullptr,
+                     {i % grid.threads, 0, 0},
+                     {block, 0, 0},
+                     &warps[i / LANES],
+                     &block_barriers[block],
+                     shared[block].data()};
+    }
+    block_size = {grid.threads, 1, 1};
+    grid_size = {grid.blocks, 1, 1};
+    grid_barrier = {count};
+    current_grid = &grid;
+    current_arguments = arguments;
+    finished = 0;
+    running = &host;
+    ready = fibers.data();
+    run_another();
+
+    if (finished < count)
+        die("deadlock in %s: %zu of %u threads wait at a barrier, %u of them at the grid's",
+            grid.name, count - finished, count, grid_barrier.arrived);
+    for (const Guarded &memory : shared)
+        if (!memory.intact())
+            die("%s wrote outside its %zu bytes of shared memory", grid.name, grid.shared_bytes);
+}
+} // namespace stand_in

@@ -1,0 +1,52 @@
+/* A cooperative grid on one host thread: each CUDA thread is a fiber. */
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace stand_in
+{
+constexpr unsigned LANES = 32;
+
+struct Fiber;
+
+struct Barrier {
+    unsigned expected = 0, arrived = 0, generation = 0;
+    Fiber *first = nullptr, *last = nullptr;
+};
+
+struct Warp {
+    Barrier barrier;
+    uint64_t offered[2][LANES]; /* two sets, as one lane may be a shuffle ahead of the others */
+    unsigned votes[2];
+};
+
+struct Index {
+    unsigned x, y, z;
+};
+
+struct Fiber {
+    void *stack_pointer;
+    Fiber *next;
+    Index thread, block;
+    Warp *warp;
+    Barrier *block_barrier;
+    void *shared;
+};
+
+struct Grid {
+    const char *name;
+    void (*kernel)(const void *arguments);
+    unsigned blocks, threads;
+    size_t shared_bytes;
+};
+
+extern Fiber *running;
+extern Index block_size, grid_size;
+extern Barrier grid_barrier;
+
+void wait_at(Barrier &barrier);
+
+/* Runs to the end. Grids take turns, whichever card they are on. */
+void run_grid(const Grid &grid, const void *arguments);
+} // namespace stand_in

@@ -1,0 +1,24 @@
+#include "kernels.h"
+
+#include <cmath>
+
+#include "device_language.h"
+#include "kernels/kernels.cu"
+
+inline Pack<float> (*block_shared_memory())
+    [] { return static_cast<Pack<float>(*)[]>(stand_in::running->shared); }
+
+#define ROW(name, suffix)                                                                          \
+    {#name "_" #suffix,                                                                            \
+     [](const void *arguments) { name##_##suffix(*static_cast<const name##_args *>(arguments)); }, \
+     sizeof(name##_args)},
+#define ROWS(name) ROW(name, f32) ROW(name, f64) ROW(name, c64) ROW(name, c128)
+
+const stand_in::Kernel *stand_in::find_kernel(const char *name)
+{
+    static const Kernel kernels[] = {CGPU_KERNELS(ROWS)};
+    for (const Kernel &kernel : kernels)
+        if (std::strcmp(kernel.name, name) == 0)
+            return &kernel;
+    return nullptr;
+}
