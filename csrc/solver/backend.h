@@ -1,0 +1,84 @@
+/* The seam between GMRES and the hardware: a few coarse operations on vectors that the back end
+ * owns. Only the back end may read through a vector's address. */
+#ifndef CGPU_SOLVER_BACKEND_H
+#define CGPU_SOLVER_BACKEND_H
+
+#include "solver/hessenberg.h"
+#include "solver/problem.h"
+#include "system/memory.h"
+
+typedef struct backend backend;
+
+/* `count` padded vectors, end to end. */
+typedef struct {
+    void *data;
+    scalar_type type;
+    int count;
+} vectors;
+
+/* An Arnoldi cycle from start_factor * start. It ends with x_out = x_in + x_factor * solution. */
+typedef struct {
+    cycle_state state;
+    scalar_type type; /* of the basis; the other vectors have the system's */
+    const void *start, *x_in;
+    void *x_out;
+    double start_factor, x_factor;
+} cycle_plan;
+
+/* Where an operation takes `in` and `out`, they may be one vector, except in `multiply`. */
+typedef struct {
+    /* n entries of the system's type. Writing from NULL gives zeros. */
+    status (*write)(backend *be, void *vector, const void *host, error *err);
+    status (*read)(backend *be, const void *vector, void *host, error *err);
+    /* out = rhs - A in, or without `rhs`, gain A in. */
+    status (*multiply)(backend *be, operator_role role, scalar_type type, const void *in,
+                       const void *rhs, void *out, error *err);
+    /* dots[i] = basis[i]^H w */
+    status (*project)(backend *be, vectors basis, const void *w, cplx *dots, error *err);
+    /* out = factor (in - basis weights), and its sum of squares */
+    status (*subtract)(backend *be, vectors basis, const cplx *weights, double factor,
+                       const void *in, void *out, double *squares, error *err);
+    /* out = in + factor basis weights, where `in` and `out` have the system's type */
+    status (*combine)(backend *be, vectors basis, const cplx *weights, double factor,
+                      const void *in, void *out, error *err);
+    /* out = factor in */
+    status (*convert)(backend *be, scalar_type in_type, const void *in, double factor,
+                      scalar_type out_type, void *out, error *err);
+    /* Advances the cycle by a bounded amount of work, if `fuses`. One that ends out of range
+     * leaves x_out unwritten. */
+    status (*fused_steps)(backend *be, cycle_plan *plan, error *err);
+    void (*destroy)(backend *be);
+} backend_operations;
+
+struct backend {
+    const backend_operations *ops;
+    const linear_system *system;
+    int64_t length; /* n, padded */
+    int threads;    /* on the host */
+    bool on_host;   /* the vectors are plain memory */
+    bool fuses;
+    void *b, *x[2], *residual, *scratch;
+    void *basis;      /* restart + 1 vectors */
+    void *directions; /* restart vectors, with a right preconditioner */
+};
+
+static inline void *vector_at(const backend *be, void *first, scalar_type type, int index)
+{
+    return (char *)first + (size_t)index * (size_t)be->length * scalar_bytes(type);
+}
+
+static inline void carve_vectors(backend *be, arena *plan)
+{
+    const linear_system *system = be->system;
+    const size_t bytes = (size_t)be->length * scalar_bytes(system->type);
+    const bool flexible = system->operators[RIGHT_PRECONDITIONER].kind != NO_OPERATOR;
+    be->b = carve(plan, 1, bytes);
+    be->x[0] = carve(plan, 1, bytes);
+    be->x[1] = carve(plan, 1, bytes);
+    be->residual = carve(plan, 1, bytes);
+    be->scratch = carve(plan, 1, bytes);
+    be->basis = carve(plan, (size_t)system->restart + 1, bytes);
+    be->directions = carve(plan, flexible ? system->restart : 0, bytes);
+}
+
+#endif
