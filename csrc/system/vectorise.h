@@ -11,4 +11,7 @@
 #define VECTORISED
 #endif
 
+/* A helper of such a function must be compiled into each version of it. */
+#define INLINED static inline __attribute__((always_inline))
+
 #endif

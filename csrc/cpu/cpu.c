@@ -1,0 +1,189 @@
+/* Deals the loops out to threads. Sums are formed slab by slab, and the slabs depend on n alone,
+ * so the thread count cannot change a result. */
+#include "cpu/cpu.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/loops.h"
+#include "system/threads.h"
+
+enum {
+    MAX_SLABS = 256,
+    MIN_SLAB_ROWS = 512,
+    ROW_COST = 4, /* starting a row costs a product as much as this many entries */
+};
+
+typedef struct {
+    backend base;
+    void *memory;
+    int slabs;
+    cplx *slab_sums; /* restart + 1 for each slab */
+} cpu_backend;
+
+static row_range slab_rows(const cpu_backend *cpu, int slab)
+{
+    const int64_t units = cpu->base.length / VECTOR_PADDING;
+    return (row_range){units * slab / cpu->slabs * VECTOR_PADDING,
+                       units * (slab + 1) / cpu->slabs * VECTOR_PADDING};
+}
+
+static host_vectors on_host(const backend *be, vectors basis)
+{
+    return (host_vectors){basis.data, be->length, basis.count};
+}
+
+static void zero_from(const backend *be, void *vector, scalar_type type, int64_t row)
+{
+    memset((char *)vector + row * scalar_bytes(type), 0, (be->length - row) * scalar_bytes(type));
+}
+
+static status cpu_write(backend *be, void *vector, const void *host, error *err)
+{
+    (void)err;
+    const linear_system *system = be->system;
+    if (host && host != vector)
+        copy_in_parallel(vector, host, system->n * scalar_bytes(system->type), be->threads);
+    zero_from(be, vector, system->type, host ? system->n : 0);
+    return OK;
+}
+
+static status cpu_read(backend *be, const void *vector, void *host, error *err)
+{
+    (void)err;
+    copy_in_parallel(host, vector, be->system->n * scalar_bytes(be->system->type), be->threads);
+    return OK;
+}
+
+/* The first row of `part`, when the product's work is cut into `parts`. */
+static int64_t balanced_start(const csr_matrix *a, int64_t rows, int part, int parts)
+{
+    const int64_t work_before = (a->entries + ROW_COST * rows) * part / parts;
+    int64_t low = 0, high = rows;
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (csr_row_start(a, middle) + ROW_COST * middle < work_before)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static status cpu_multiply(backend *be, operator_role role, scalar_type type, const void *in,
+                           const void *rhs, void *out, error *err)
+{
+    (void)err;
+    const linear_operator *op = &be->system->operators[role];
+    const int64_t rows = be->system->n;
+    product_loop *product = product_for(be->system->type, type, op->csr.wide_indices);
+#pragma omp parallel num_threads(be->threads)
+    {
+        const int part = omp_get_thread_num(), parts = omp_get_num_threads();
+        product(&op->csr, op->gain, in, rhs, out,
+                (row_range){balanced_start(&op->csr, rows, part, parts),
+                            balanced_start(&op->csr, rows, part + 1, parts)});
+    }
+    zero_from(be, out, type, rows);
+    return OK;
+}
+
+static status cpu_project(backend *be, vectors basis, const void *w, cplx *dots, error *err)
+{
+    (void)err;
+    const cpu_backend *cpu = (cpu_backend *)be;
+    const size_t count = basis.count;
+#pragma omp parallel for num_threads(be->threads) schedule(static)
+    for (int slab = 0; slab < cpu->slabs; slab++)
+        sweeps_for(basis.type)
+            ->project(on_host(be, basis), w, slab_rows(cpu, slab), cpu->slab_sums + slab * count);
+    memset(dots, 0, count * sizeof *dots);
+    for (int slab = 0; slab < cpu->slabs; slab++)
+        for (size_t i = 0; i < count; i++)
+            dots[i] = cplx_add(dots[i], cpu->slab_sums[slab * count + i]);
+    return OK;
+}
+
+static status cpu_subtract(backend *be, vectors basis, const cplx *weights, double factor,
+                           const void *in, void *out, double *squares, error *err)
+{
+    (void)err;
+    const cpu_backend *cpu = (cpu_backend *)be;
+    const sweep_loops *loops = sweeps_for(basis.type);
+#pragma omp parallel for num_threads(be->threads) schedule(static)
+    for (int slab = 0; slab < cpu->slabs; slab++)
+        cpu->slab_sums[slab].re =
+            loops->subtract(on_host(be, basis), weights, factor, in, out, slab_rows(cpu, slab));
+    *squares = 0;
+    for (int slab = 0; slab < cpu->slabs; slab++)
+        *squares += cpu->slab_sums[slab].re;
+    return OK;
+}
+
+static status cpu_combine(backend *be, vectors basis, const cplx *weights, double factor,
+                          const void *in, void *out, error *err)
+{
+    (void)err;
+    const cpu_backend *cpu = (cpu_backend *)be;
+    const sweep_loops *loops = sweeps_for(basis.type);
+    const bool wide = basis.type != be->system->type;
+#pragma omp parallel for num_threads(be->threads) schedule(static)
+    for (int slab = 0; slab < cpu->slabs; slab++)
+        loops->combine(on_host(be, basis), weights, factor, wide, in, out, slab_rows(cpu, slab));
+    return OK;
+}
+
+static status cpu_convert(backend *be, scalar_type in_type, const void *in, double factor,
+                          scalar_type out_type, void *out, error *err)
+{
+    (void)err;
+    const cpu_backend *cpu = (cpu_backend *)be;
+#pragma omp parallel for num_threads(be->threads) schedule(static)
+    for (int slab = 0; slab < cpu->slabs; slab++)
+        sweeps_for(out_type)->convert(in_type != out_type, in, factor, out, slab_rows(cpu, slab));
+    return OK;
+}
+
+static void cpu_destroy(backend *be)
+{
+    free(((cpu_backend *)be)->memory); /* the struct itself lives there too */
+}
+
+static const backend_operations cpu_operations = {
+    .write = cpu_write,
+    .read = cpu_read,
+    .multiply = cpu_multiply,
+    .project = cpu_project,
+    .subtract = cpu_subtract,
+    .combine = cpu_combine,
+    .convert = cpu_convert,
+    .destroy = cpu_destroy,
+};
+
+static void carve_backend(cpu_backend *cpu, arena *plan)
+{
+    cpu->memory = carve(plan, 1, sizeof *cpu);
+    cpu->slab_sums = carve(plan, (size_t)cpu->base.system->restart + 1, cpu->slabs * sizeof(cplx));
+    carve_vectors(&cpu->base, plan);
+}
+
+status cpu_backend_create(const linear_system *system, backend **created, error *err)
+{
+    cpu_backend cpu = {
+        .base = {.ops = &cpu_operations,
+                 .system = system,
+                 .length = round_up(system->n, VECTOR_PADDING),
+                 .threads = threads_for(step_work(system, false)),
+                 .on_host = true},
+        .slabs = (int)larger(1, smaller(MAX_SLABS, system->n / MIN_SLAB_ROWS)),
+    };
+    arena plan = {0};
+    carve_backend(&cpu, &plan);
+    void *memory;
+    TRY(allocate(&memory, plan.bytes, "the Krylov basis (a smaller restart needs less)", err));
+    carve_backend(&cpu, &(arena){.base = (uintptr_t)memory});
+    *(cpu_backend *)memory = cpu;
+    *created = memory;
+    return OK;
+}

@@ -1,0 +1,37 @@
+/* The CPU's inner loops, each on one thread and one run of rows. */
+#ifndef CGPU_CPU_LOOPS_H
+#define CGPU_CPU_LOOPS_H
+
+#include "solver/problem.h"
+
+typedef struct {
+    int64_t first, end;
+} row_range;
+
+/* `count` vectors of `length` entries, end to end. */
+typedef struct {
+    const void *data;
+    int64_t length;
+    int count;
+} host_vectors;
+
+/* The backend_operations of the same names, for vectors of one type. Rows come in multiples of
+ * VECTOR_PADDING. `wide` says that those other vectors are in double precision. */
+typedef struct {
+    void (*project)(host_vectors basis, const void *w, row_range rows, cplx *dots);
+    double (*subtract)(host_vectors basis, const cplx *weights, double factor, const void *in,
+                       void *out, row_range rows);
+    void (*combine)(host_vectors basis, const cplx *weights, double factor, bool wide,
+                    const void *in, void *out, row_range rows);
+    void (*convert)(bool wide, const void *in, double factor, void *out, row_range rows);
+} sweep_loops;
+
+const sweep_loops *sweeps_for(scalar_type type);
+
+/* out = rhs - A in, or without `rhs`, gain A in. */
+typedef void product_loop(const csr_matrix *a, double gain, const void *in, const void *rhs,
+                          void *out, row_range rows);
+
+product_loop *product_for(scalar_type values, scalar_type vectors, bool wide_indices);
+
+#endif

@@ -1,0 +1,65 @@
+/* All of csrc/cuda in a CPU-only build: every start fails, and says why. */
+#include <stdatomic.h>
+
+#include "cuda/record.h"
+
+static atomic_bool asked;
+
+static status refuse(error *err)
+{
+    return FAIL(CPU_ONLY_BUILD, "cgpu was built with CGPU_CPU_ONLY=1, without CUDA kernels");
+}
+
+void gpu_set_up(library_finder *find_library)
+{
+    (void)find_library;
+}
+
+int gpu_default_card(void)
+{
+    return 0;
+}
+
+void gpu_prefer_card(int card)
+{
+    (void)card;
+}
+
+void gpu_make_lean(void) {}
+
+void gpu_start(start_goal goal, bool retry)
+{
+    (void)goal, (void)retry;
+    asked = true;
+}
+
+start_state gpu_await(start_goal goal, double seconds, const char **phase, error *failure)
+{
+    (void)goal, (void)seconds;
+    *phase = "";
+    refuse(failure);
+    return START_FAILED;
+}
+
+void gpu_stop_starting(void) {}
+
+status gpu_backend_create(const linear_system *system, int card, bool vendor, launch_caps caps,
+                          backend **created, error *err)
+{
+    (void)system, (void)card, (void)vendor, (void)caps, (void)created;
+    return refuse(err);
+}
+
+status gpu_release(error *err)
+{
+    (void)err;
+    return OK;
+}
+
+void gpu_read_record(startup_record *record)
+{
+    if (asked) {
+        record->state = START_FAILED;
+        refuse(&record->failure);
+    }
+}

@@ -1,0 +1,54 @@
+/* What the rest of cgpu sees of CUDA. A CPU-only build has it too, from absent.c. */
+#ifndef CGPU_CUDA_GPU_H
+#define CGPU_CUDA_GPU_H
+
+#include "solver/backend.h"
+
+enum { MAX_CARDS = 64, DEFAULT_CARD = -1 };
+
+/* What a start can be asked to make ready on a card. Each needs the first. */
+typedef enum { KERNELS, CUBLAS, CUSPARSE, COMPONENTS } component;
+
+typedef struct {
+    int card;
+    unsigned components; /* a bit for each */
+} start_goal;
+
+/* Finds a vendor library by its lower-case name, and writes its path. Runs on the starting thread. */
+typedef status library_finder(const char *name, char *path, size_t capacity, error *err);
+
+/* Call once. It touches no driver. */
+void gpu_set_up(library_finder *find_library);
+
+/* The card that init chose, or else the first that was started, or else 0. */
+int gpu_default_card(void);
+void gpu_prefer_card(int card);
+
+/* Applies the settings that shorten a start, unless one has begun. */
+void gpu_make_lean(void);
+
+/* Begins in the background and returns at once. What has failed is tried again only on `retry`. */
+void gpu_start(start_goal goal, bool retry);
+
+typedef enum { START_IDLE, START_RUNNING, START_READY, START_FAILED } start_state;
+
+/* Blocks for at most `seconds` while the start runs, and books that time as waited. Fills in
+ * `failure` if it has failed, and `phase` with the name of the running one. */
+start_state gpu_await(start_goal goal, double seconds, const char **phase, error *failure);
+
+/* Lets no further phase begin. Makes the process's exit skip the libraries' destructors if the
+ * running one is still inside the driver by then. */
+void gpu_stop_starting(void);
+
+/* Makes a card act as a smaller one would. Zero leaves the card's own figure. */
+typedef struct {
+    int blocks, shared_bytes, launch_steps;
+} launch_caps;
+
+status gpu_backend_create(const linear_system *system, int card, bool vendor,
+                          launch_caps caps, backend **created, error *err);
+
+/* Frees what is cached on every card, and the pinned memory. */
+status gpu_release(error *err);
+
+#endif

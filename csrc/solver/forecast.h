@@ -1,0 +1,36 @@
+/* How much longer a solve will take, at its recent rate. */
+#ifndef CGPU_SOLVER_FORECAST_H
+#define CGPU_SOLVER_FORECAST_H
+
+#include <math.h>
+
+typedef struct {
+    double seconds, steps, log_shortfall;
+} progress_mark;
+
+/* All zeros before the first step. */
+typedef struct {
+    progress_mark older, newer;
+    double steps;
+} forecast;
+
+/* Call after each step. The rate is that since a mark which lies between a quarter and a half of
+ * the way here, since the first steps are seldom typical. */
+static inline double seconds_remaining(forecast *f, double elapsed, double shortfall,
+                                       double steps_left)
+{
+    const progress_mark now = {elapsed, ++f->steps, log(fmax(shortfall, 1))};
+    if (now.steps >= 2 * f->newer.steps) {
+        f->older = f->newer;
+        f->newer = now;
+    }
+    if (f->older.steps == 0)
+        return 0;
+    const double steps = now.steps - f->older.steps;
+    const double gained = f->older.log_shortfall - now.log_shortfall;
+    const double needed = gained > 0 ? steps * now.log_shortfall / gained : INFINITY;
+    const double seconds_per_step = (now.seconds - f->older.seconds) / steps;
+    return now.log_shortfall > 0 ? fmin(needed, steps_left) * seconds_per_step : 0;
+}
+
+#endif
