@@ -65,9 +65,11 @@ INLINED void TYPED(add_group)(host_vectors basis, int first, int size, const cpl
             if (PARTS == 2)
                 crossed += term * im[v];
         }
-        if (PARTS == 2)
+        if (PARTS == 2) {
             SWAP_NEIGHBOURS(swapped, crossed);
-        sum[i] = PARTS == 2 ? direct + swapped : direct;
+            direct += swapped;
+        }
+        sum[i] = direct;
     }
 }
 

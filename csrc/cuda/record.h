@@ -35,7 +35,8 @@ typedef struct {
     const char *driver_path;
     bool initialised; /* cuInit has succeeded: `eager_loading` and the cards are known */
     bool eager_loading;
-    const char *environment; /* at cuInit: NAME=value strings end to end, then an empty one */
+    bool knows_environment;
+    char environment[16384]; /* at cuInit: NAME=value strings end to end, then an empty one */
     int card_count, phase_count;
     card_record cards[MAX_CARDS];
     phase_record phases[MAX_PHASES];

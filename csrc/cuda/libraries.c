@@ -1,0 +1,238 @@
+#include "cuda/libraries.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "cuda/memory.h"
+#include "system/process.h"
+
+enum {
+    CUBLAS_ALLOC_FAILED = 3,
+    CUSPARSE_ALLOC_FAILED = 2,
+    INDEX_32 = 2,
+    INDEX_64 = 3,
+    INDEX_FROM_ZERO = 0,
+    REPRODUCIBLE_CSR_PRODUCT = 3, /* CUSPARSE_SPMV_CSR_ALG2 */
+};
+
+static const int data_types[SCALAR_TYPES] = {
+    [FLOAT32] = 0, [FLOAT64] = 1, [COMPLEX64] = 4, [COMPLEX128] = 5}; /* cudaDataType */
+
+static struct {
+    const char *(*status_name)(int);
+    int (*create)(void **handle);
+    int (*set_stream)(void *handle, CUstream);
+    int (*gemv[SCALAR_TYPES])(void *handle, int form, int64_t rows, int64_t columns,
+                              const void *alpha, const void *a, int64_t stride, const void *x,
+                              int64_t x_step, const void *beta, void *y, int64_t y_step);
+} cublas;
+
+static struct {
+    const char *(*status_name)(int);
+    int (*create)(void **handle);
+    int (*set_stream)(void *handle, CUstream);
+    int (*describe_matrix)(void **a, int64_t rows, int64_t columns, int64_t entries, void *indptr,
+                           void *indices, void *values, int indptr_type, int index_type, int base,
+                           int type);
+    int (*forget_matrix)(void *a);
+    int (*describe_vector)(void **x, int64_t size, const void *values, int type);
+    int (*forget_vector)(void *x);
+    int (*buffer_size)(void *handle, int form, const void *alpha, void *a, void *x,
+                       const void *beta, void *y, int type, int algorithm, size_t *bytes);
+    int (*product)(void *handle, int form, const void *alpha, void *a, void *x, const void *beta,
+                   void *y, int type, int algorithm, void *buffer);
+} cusparse;
+
+typedef struct {
+    const char *name;
+    void *slot;
+} symbol;
+
+library_finder *find_vendor_library;
+
+static status load(const char *name, const symbol *symbols, error *err)
+{
+    char path[PATH_MAX];
+    TRY(find_vendor_library(name, path, sizeof path, err));
+    const char *why;
+    void *library = open_library(path, &why);
+    if (!library)
+        return FAIL(NO_LIBRARY, "%s; install it with: pip install \"cgpu[vendor]\"", why);
+    for (; symbols->name; symbols++) {
+        void *function = library_symbol(library, symbols->name);
+        if (!function)
+            return FAIL(NO_LIBRARY, "%.300s lacks %s; update it with: pip install \"cgpu[vendor]\"",
+                        path, symbols->name);
+        memcpy(symbols->slot, (const void *)&function, sizeof function);
+    }
+    return OK;
+}
+
+status load_cublas(card *c, error *err)
+{
+    (void)c;
+    static const symbol symbols[] = {{"cublasGetStatusName", &cublas.status_name},
+                                     {"cublasCreate_v2", &cublas.create},
+                                     {"cublasSetStream_v2", &cublas.set_stream},
+                                     {"cublasSgemv_v2_64", &cublas.gemv[FLOAT32]},
+                                     {"cublasDgemv_v2_64", &cublas.gemv[FLOAT64]},
+                                     {"cublasCgemv_v2_64", &cublas.gemv[COMPLEX64]},
+                                     {"cublasZgemv_v2_64", &cublas.gemv[COMPLEX128]},
+                                     {0}};
+    return load("cublas", symbols, err);
+}
+
+status load_cusparse(card *c, error *err)
+{
+    (void)c;
+    static const symbol symbols[] = {{"cusparseGetErrorName", &cusparse.status_name},
+                                     {"cusparseCreate", &cusparse.create},
+                                     {"cusparseSetStream", &cusparse.set_stream},
+                                     {"cusparseCreateCsr", &cusparse.describe_matrix},
+                                     {"cusparseDestroySpMat", &cusparse.forget_matrix},
+                                     {"cusparseCreateDnVec", &cusparse.describe_vector},
+                                     {"cusparseDestroyDnVec", &cusparse.forget_vector},
+                                     {"cusparseSpMV_bufferSize", &cusparse.buffer_size},
+                                     {"cusparseSpMV", &cusparse.product},
+                                     {0}};
+    return load("cusparse", symbols, err);
+}
+
+static status check_cublas(int result, const char *call, error *err)
+{
+    const status cause = result == CUBLAS_ALLOC_FAILED ? NO_CARD_MEMORY : DRIVER_ERROR;
+    return result == 0 ? OK : FAIL(cause, "cuBLAS's %s gave %s", call, cublas.status_name(result));
+}
+
+static status check_cusparse(int result, const char *call, error *err)
+{
+    const status cause = result == CUSPARSE_ALLOC_FAILED ? NO_CARD_MEMORY : DRIVER_ERROR;
+    return result == 0 ? OK
+                       : FAIL(cause, "cuSPARSE's %s gave %s", call, cusparse.status_name(result));
+}
+
+#define CUBLAS_CALL(name, ...) check_cublas(cublas.name(__VA_ARGS__), #name, err)
+#define CUSPARSE_CALL(name, ...) check_cusparse(cusparse.name(__VA_ARGS__), #name, err)
+
+status create_cublas_handle(card *c, error *err)
+{
+    if (!c->cublas)
+        TRY(CUBLAS_CALL(create, &c->cublas));
+    return CUBLAS_CALL(set_stream, c->cublas, c->stream);
+}
+
+status create_cusparse_handle(card *c, error *err)
+{
+    if (!c->cusparse)
+        TRY(CUSPARSE_CALL(create, &c->cusparse));
+    return CUSPARSE_CALL(set_stream, c->cusparse, c->stream);
+}
+
+/* A real number as any scalar type. */
+typedef union {
+    _Alignas(16) double wide[2];
+    float single[2];
+} scalar;
+
+static scalar scalar_of(scalar_type type, double value)
+{
+    return is_single(type) ? (scalar){.single = {(float)value, 0}} : (scalar){.wide = {value, 0}};
+}
+
+status dense_product(const card *c, dense_block a, matrix_form form, double alpha, const void *x,
+                     double beta, void *y, error *err)
+{
+    const scalar of_product = scalar_of(a.type, alpha), of_y = scalar_of(a.type, beta);
+    return check_cublas(cublas.gemv[a.type](c->cublas, form, a.rows, a.columns, &of_product, a.data,
+                                            a.stride, x, 1, &of_y, y, 1),
+                        "gemv", err);
+}
+
+static status multiply_described(card *c, vendor_matrix *a, double alpha, void *x, double beta,
+                                 void *y, error *err)
+{
+    const scalar of_product = scalar_of(a->type, alpha), of_y = scalar_of(a->type, beta);
+    const int type = data_types[a->type], index_type = a->wide_indices ? INDEX_64 : INDEX_32;
+    if (!a->description) {
+        TRY(CUSPARSE_CALL(describe_matrix, &a->description, a->rows, a->rows, a->entries, a->indptr,
+                          a->indices, a->values, index_type, index_type, INDEX_FROM_ZERO, type));
+        size_t bytes = 0;
+        TRY(CUSPARSE_CALL(buffer_size, c->cusparse, AS_IS, &of_product, a->description, x, &of_y, y,
+                          type, REPRODUCIBLE_CSR_PRODUCT, &bytes));
+        if (bytes > 0)
+            TRY(take_block(c, bytes, &a->buffer, err));
+    }
+    return CUSPARSE_CALL(product, c->cusparse, AS_IS, &of_product, a->description, x, &of_y, y,
+                         type, REPRODUCIBLE_CSR_PRODUCT, (void *)a->buffer.address);
+}
+
+static status forget_vector(void *description, status so_far, error *err)
+{
+    const int result = description ? cusparse.forget_vector(description) : 0;
+    return so_far != OK ? so_far : check_cusparse(result, "forget_vector", err);
+}
+
+status sparse_product(card *c, vendor_matrix *a, double alpha, const void *x, double beta, void *y,
+                      error *err)
+{
+    void *in = NULL, *out = NULL;
+    status result = CUSPARSE_CALL(describe_vector, &in, a->rows, x, data_types[a->type]);
+    if (result == OK)
+        result = CUSPARSE_CALL(describe_vector, &out, a->rows, y, data_types[a->type]);
+    if (result == OK)
+        result = multiply_described(c, a, alpha, in, beta, out, err);
+    return forget_vector(in, forget_vector(out, result, err), err);
+}
+
+status forget_vendor_matrix(card *c, vendor_matrix *a, error *err)
+{
+    const int result = a->description ? cusparse.forget_matrix(a->description) : 0;
+    a->description = NULL;
+    TRY(give_back_block(c, &a->buffer, err));
+    return check_cusparse(result, "forget_matrix", err);
+}
+
+/* A library loads its kernels on its first call, so each gets a product of size one. */
+typedef struct {
+    _Alignas(16) int32_t indptr[2];
+    _Alignas(16) int32_t indices[1];
+    _Alignas(16) double a;
+    _Alignas(16) double x;
+    _Alignas(16) double y;
+} smallest_product;
+
+/* It stays in pinned memory, which the card can address. */
+static status place_smallest_product(card *c, smallest_product **on_card, error *err)
+{
+    char *slot;
+    TRY(take_slot(c, &slot, err));
+    *(smallest_product *)slot = (smallest_product){.indptr = {0, 1}, .a = 1, .x = 1};
+    *on_card = slot_on_card(c);
+    return OK;
+}
+
+status call_cublas_once(card *c, error *err)
+{
+    smallest_product *p;
+    TRY(place_smallest_product(c, &p, err));
+    TRY(dense_product(c, (dense_block){&p->a, FLOAT64, 1, 1, 1}, AS_IS, 1, &p->x, 0, &p->y, err));
+    return CU(StreamSynchronize, c->stream);
+}
+
+status call_cusparse_once(card *c, error *err)
+{
+    smallest_product *p;
+    TRY(place_smallest_product(c, &p, err));
+    vendor_matrix a = {.type = FLOAT64,
+                       .rows = 1,
+                       .entries = 1,
+                       .indptr = p->indptr,
+                       .indices = p->indices,
+                       .values = &p->a};
+    status result = sparse_product(c, &a, 1, &p->x, 0, &p->y, err);
+    if (result == OK)
+        result = CU(StreamSynchronize, c->stream);
+    error later;
+    const status forgotten = forget_vendor_matrix(c, &a, result == OK ? err : &later);
+    return result != OK ? result : forgotten;
+}

@@ -1,0 +1,136 @@
+#include "cuda/phases.h"
+
+#include <string.h>
+
+#include "cuda/fatbin.h"
+#include "cuda/libraries.h"
+#include "cuda/memory.h"
+
+enum { FIRST_BLOCK_BYTES = 2 << 20 }; /* the driver's own unit */
+
+int card_count;
+bool eager_loading;
+
+static status load_driver(card *c, error *err)
+{
+    (void)c;
+    return driver_load(err);
+}
+
+static status get_attribute(const card *c, CUdevice_attribute attribute, int *value, error *err)
+{
+    return CU(DeviceGetAttribute, value, attribute, c->device);
+}
+
+/* None of this makes a context. */
+static status describe_card(card *c, error *err)
+{
+    card_record *record = &c->record;
+    CUuuid uuid;
+    TRY(CU(DeviceGet, &c->device, c->ordinal));
+    TRY(CU(DeviceGetName, record->name, sizeof record->name, c->device));
+    TRY(CU(DeviceGetUuid, &uuid, c->device));
+    memcpy(record->uuid, uuid.bytes, sizeof record->uuid);
+    TRY(CU(DeviceTotalMem, &record->memory_bytes, c->device));
+    TRY(get_attribute(c, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &record->major, err));
+    return get_attribute(c, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &record->minor, err);
+}
+
+static status initialise_driver(card *c, error *err)
+{
+    (void)c;
+    const CUresult result = driver.Init(0);
+    if (result == CUDA_ERROR_NOT_INITIALIZED) /* another library had started it in a parent */
+        return FAIL(FORKED, "cuInit gave CUDA_ERROR_NOT_INITIALIZED (3), as in a process forked "
+                            "after CUDA had started; use multiprocessing's \"spawn\" method");
+    TRY(driver_check(result, "cuInit", err));
+    CUmoduleLoadingMode mode;
+    TRY(CU(ModuleGetLoadingMode, &mode));
+    eager_loading = mode == CU_MODULE_EAGER_LOADING;
+    TRY(CU(DeviceGetCount, &card_count));
+    card_count = (int)smaller(card_count, MAX_CARDS);
+    for (int ordinal = 0; ordinal < card_count; ordinal++)
+        TRY(describe_card(&cards[ordinal], err));
+    return card_count > 0 ? OK : FAIL(NO_DEVICE, "the driver sees no GPU");
+}
+
+static status read_launch_limits(card *c, error *err)
+{
+    int cooperative;
+    TRY(get_attribute(c, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &cooperative, err));
+    if (!cooperative)
+        return FAIL(OLD_CARD, "cuda:%d (%s) has no cooperative launch", c->ordinal, c->record.name);
+    TRY(get_attribute(c, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &c->max_blocks, err));
+    TRY(get_attribute(c, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &c->block_threads, err));
+    c->block_threads = (int)smaller(c->block_threads, MAX_BLOCK_THREADS);
+    return get_attribute(c, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &c->shared_bytes,
+                         err);
+}
+
+static status retain_context(card *c, error *err)
+{
+    TRY(read_launch_limits(c, err));
+    if (!c->context) {
+        unsigned flags;
+        int active;
+        TRY(CU(DevicePrimaryCtxGetState, c->device, &flags, &active));
+        TRY(CU(DevicePrimaryCtxRetain, &c->context, c->device));
+        c->record.context_inherited = active;
+        c->record.used = true;
+    }
+    return c->stream ? OK : ON_CARD(c, CU(StreamCreate, &c->stream, CU_STREAM_NON_BLOCKING));
+}
+
+#define KERNEL_NAMES(name) {#name "_f32", #name "_f64", #name "_c64", #name "_c128"},
+
+/* A lazy driver loads a kernel when it is looked up, so all are looked up here, on the clock. */
+static status load_kernels(card *c, error *err)
+{
+    static const char *const names[KERNEL_COUNT][SCALAR_TYPES] = {CGPU_KERNELS(KERNEL_NAMES)};
+    if (!c->module)
+        TRY(CU(ModuleLoadData, &c->module, cgpu_fatbin));
+    for (int type = 0; type < SCALAR_TYPES; type++) {
+        for (int kernel = 0; kernel < KERNEL_COUNT; kernel++)
+            TRY(CU(ModuleGetFunction, &c->kernels[kernel][type], c->module, names[kernel][type]));
+        TRY(CU(FuncSetAttribute, c->kernels[KERNEL_cycle][type],
+               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, c->shared_bytes));
+    }
+    return OK;
+}
+
+static status allocate_once(card *c, error *err)
+{
+    card_block block;
+    TRY(take_block(c, FIRST_BLOCK_BYTES, &block, err));
+    return give_back_block(c, &block, err);
+}
+
+/* Under MPS, fewer blocks may run at once than the card has multiprocessors. Only a launch tells. */
+static status launch_once(card *c, error *err)
+{
+    convert_args nothing = {0};
+    for (;; c->max_blocks /= 2) {
+        const CUresult result =
+            try_launch(c, KERNEL_convert, FLOAT64, c->max_blocks, BLOCK_SCRATCH_BYTES, &nothing);
+        if (result != CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE || c->max_blocks == 1) {
+            TRY(driver_check(result, "cuLaunchCooperativeKernel", err));
+            return CU(StreamSynchronize, c->stream);
+        }
+    }
+}
+
+const phase phases[SHARED_PHASES + CARD_PHASES] = {
+    {"driver load", KERNELS, load_driver, false},
+    {"cuInit", KERNELS, initialise_driver, false},
+    {"context", KERNELS, retain_context, false},
+    {"kernel load", KERNELS, load_kernels, true},
+    {"pinned memory", KERNELS, open_ring, true},
+    {"first allocation", KERNELS, allocate_once, true},
+    {"first launch", KERNELS, launch_once, true},
+    {"cuBLAS load", CUBLAS, load_cublas, false},
+    {"cuBLAS handle", CUBLAS, create_cublas_handle, true},
+    {"cuBLAS first call", CUBLAS, call_cublas_once, true},
+    {"cuSPARSE load", CUSPARSE, load_cusparse, false},
+    {"cuSPARSE handle", CUSPARSE, create_cusparse_handle, true},
+    {"cuSPARSE first call", CUSPARSE, call_cusparse_once, true},
+};
