@@ -22,7 +22,10 @@ template <class T> struct Basis {
         return i < resident ? shared + i * resident_rows : global + i * length;
     }
 
-    __device__ int packs() const { return rows / Pack<T>::size; }
+    __device__ int packs() const
+    {
+        return rows / Pack<T>::size;
+    }
 };
 
 template <class T> __device__ Pack<T> load_pack(const T *vector, int pack)

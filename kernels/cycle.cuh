@@ -18,9 +18,9 @@ template <class T> class Cycle
 {
   public:
     __device__ explicit Cycle(const cycle_args &launch)
-        : args(launch), own{launch.first_slice[blockIdx.x] * WARP,
-                            (launch.first_slice[blockIdx.x + 1] - launch.first_slice[blockIdx.x]) *
-                                WARP},
+        : args(launch),
+          own{launch.first_slice[blockIdx.x] * WARP,
+              (launch.first_slice[blockIdx.x + 1] - launch.first_slice[blockIdx.x]) * WARP},
           basis(launch.basis, own)
     {
         basis.shared = shared_at<T>(cycle_shared_bytes(restart()));
@@ -76,7 +76,10 @@ template <class T> class Cycle
         return *shared_at<CycleScalars>(BLOCK_SCRATCH_BYTES);
     }
 
-    __device__ int restart() const { return args.basis.count - 1; }
+    __device__ int restart() const
+    {
+        return args.basis.count - 1;
+    }
 
     __device__ hessenberg small_problem() const
     {
@@ -88,15 +91,22 @@ template <class T> class Cycle
         return shared_at<cplx>(SMALL_PROBLEM_AT + hessenberg_bytes(restart()));
     }
 
-    __device__ T *weights() const { return reinterpret_cast<T *>(dots() + args.basis.count); }
+    __device__ T *weights() const
+    {
+        return reinterpret_cast<T *>(dots() + args.basis.count);
+    }
 
     /* Other blocks gather from the newest vector, so a resident one is also written to the first
      * vector's place in global memory, which is otherwise unused. */
-    __device__ T *published_copy(int i) const { return i < basis.resident ? basis.global : nullptr; }
+    __device__ T *published_copy(int i) const
+    {
+        return i < basis.resident ? basis.global : nullptr;
+    }
 
     __device__ const T *published(int i) const
     {
-        return static_cast<const T *>(args.basis.data) + (i < basis.resident ? 0 : i) * basis.length;
+        return static_cast<const T *>(args.basis.data) +
+               (i < basis.resident ? 0 : i) * basis.length;
     }
 
     __device__ void copy_small_problem(const void *from, void *to) const

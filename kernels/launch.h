@@ -110,7 +110,9 @@ typedef struct {
     bool narrow;           /* the basis is single; `start` and x are double */
 } cycle_args;
 
-enum { CYCLE_SCALARS_BYTES = 128 };
+enum {
+    CYCLE_SCALARS_BYTES = 128
+};
 
 /* The fused kernel's shared memory ahead of the resident basis. */
 SHARED_FUNCTION size_t cycle_shared_bytes(int restart)

@@ -205,8 +205,7 @@ template <class T> __device__ void multiply(const multiply_args &args)
     const T *rhs = static_cast<const T *>(args.rhs);
     T *out = static_cast<T *>(args.out);
     const double gain = remaining_gain(args.matrix, args.narrow);
-    for_each_product<Sum>(args.matrix, args.narrow, static_cast<const T *>(args.in),
-                          even_share(args.matrix.rows), [&](int row, Sum sum) {
-                              out[row] = as<T>(rhs ? as<Sum>(rhs[row]) - sum : sum * gain);
-                          });
+    for_each_product<Sum>(
+        args.matrix, args.narrow, static_cast<const T *>(args.in), even_share(args.matrix.rows),
+        [&](int row, Sum sum) { out[row] = as<T>(rhs ? as<Sum>(rhs[row]) - sum : sum * gain); });
 }

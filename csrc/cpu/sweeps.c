@@ -12,6 +12,10 @@ enum {
     GROUP = 4, /* basis vectors that share one pass over such a block */
 };
 
+#define DOUBLES_TIMES_I(v) ((lanes){v[1], v[0], v[3], v[2]} * (lanes){-1, 1, -1, 1})
+#define FLOATS_TIMES_I(v)                                                                          \
+    ((lanes){v[1], v[0], v[3], v[2], v[5], v[4], v[7], v[6]} * (lanes){-1, 1, -1, 1, -1, 1, -1, 1})
+
 /* Runs `statement` on each group of `size` vectors from `first`, with `size` a constant. */
 #define FOR_EACH_GROUP(count, statement)                                                           \
     do {                                                                                           \
@@ -25,21 +29,25 @@ enum {
     } while (0)
 
 #define REAL float
+#define TIMES_I FLOATS_TIMES_I
 #define PARTS 1
 #define TYPED(name) name##_f32
 #include "cpu/sweeps.inc"
 
 #define REAL double
+#define TIMES_I DOUBLES_TIMES_I
 #define PARTS 1
 #define TYPED(name) name##_f64
 #include "cpu/sweeps.inc"
 
 #define REAL float
+#define TIMES_I FLOATS_TIMES_I
 #define PARTS 2
 #define TYPED(name) name##_c64
 #include "cpu/sweeps.inc"
 
 #define REAL double
+#define TIMES_I DOUBLES_TIMES_I
 #define PARTS 2
 #define TYPED(name) name##_c128
 #include "cpu/sweeps.inc"

@@ -1,12 +1,9 @@
-/* Sweeps over the basis. The includer defines REAL, PARTS (2 for a complex type) and TYPED(name).
- * A complex vector is swept as real numbers, with neighbours swapped for the cross terms. */
+/* Sweeps over the basis. The includer defines REAL, PARTS (2 for a complex type), TYPED(name) and
+ * TIMES_I(lanes). A complex vector is swept as real numbers, and TIMES_I gives the cross terms. */
 
 typedef REAL TYPED(lanes) __attribute__((vector_size(LANE_BYTES), may_alias));
 #define lanes TYPED(lanes)
 #define LANES ((int)(LANE_BYTES / sizeof(REAL)))
-#define SWAP_NEIGHBOURS(to, from)                                                                  \
-    for (int lane = 0; lane < LANES; lane++)                                                       \
-    (to)[lane] = (from)[lane ^ 1]
 
 INLINED const lanes *TYPED(lanes_at)(host_vectors basis, int vector, int64_t number)
 {
@@ -19,21 +16,19 @@ INLINED void TYPED(dot_group)(host_vectors basis, int first, int size, const REA
     lanes direct[GROUP] = {0}, crossed[GROUP] = {0};
     for (int i = 0; i < numbers / LANES; i++) {
         const lanes right = ((const lanes *)(w + at))[i];
-        lanes swapped = right;
-        if (PARTS == 2)
-            SWAP_NEIGHBOURS(swapped, right);
+        const lanes turned = TIMES_I(right);
         for (int v = 0; v < size; v++) {
             const lanes left = TYPED(lanes_at)(basis, first + v, at)[i];
             direct[v] += left * right;
             if (PARTS == 2)
-                crossed[v] += left * swapped;
+                crossed[v] += left * turned;
         }
     }
     for (int v = 0; v < size; v++) {
         cplx sum = {0, 0};
         for (int lane = 0; lane < LANES; lane += 2) {
             sum.re += direct[v][lane] + direct[v][lane + 1];
-            sum.im += crossed[v][lane] - crossed[v][lane + 1];
+            sum.im -= crossed[v][lane] + crossed[v][lane + 1];
         }
         dots[first + v] = cplx_add(dots[first + v], sum);
     }
@@ -51,24 +46,21 @@ VECTORISED static void TYPED(project)(host_vectors basis, const void *w, row_ran
 INLINED void TYPED(add_group)(host_vectors basis, int first, int size, const cplx *weights,
                               int64_t at, int numbers, lanes *sum)
 {
-    lanes re[GROUP], im[GROUP];
-    for (int v = 0; v < size; v++)
-        for (int lane = 0; lane < LANES; lane++) {
-            re[v][lane] = (REAL)weights[first + v].re;
-            im[v][lane] = (REAL)(lane % 2 ? -weights[first + v].im : weights[first + v].im);
-        }
+    REAL re[GROUP], im[GROUP];
+    for (int v = 0; v < size; v++) {
+        re[v] = (REAL)weights[first + v].re;
+        im[v] = (REAL)weights[first + v].im;
+    }
     for (int i = 0; i < numbers / LANES; i++) {
-        lanes direct = sum[i], crossed = {0}, swapped = {0};
+        lanes direct = sum[i], crossed = {0};
         for (int v = 0; v < size; v++) {
             const lanes term = TYPED(lanes_at)(basis, first + v, at)[i];
             direct += term * re[v];
             if (PARTS == 2)
                 crossed += term * im[v];
         }
-        if (PARTS == 2) {
-            SWAP_NEIGHBOURS(swapped, crossed);
-            direct += swapped;
-        }
+        if (PARTS == 2)
+            direct += TIMES_I(crossed);
         sum[i] = direct;
     }
 }
@@ -90,7 +82,8 @@ VECTORISED static double TYPED(subtract)(host_vectors basis, const cplx *weights
         TYPED(weighted_sum)(basis, weights, at, numbers, sum);
         lanes block_squares = {0};
         for (int i = 0; i < numbers / LANES; i++) {
-            const lanes rest = (((const lanes *)((const REAL *)in + at))[i] - sum[i]) * (REAL)factor;
+            const lanes rest =
+                (((const lanes *)((const REAL *)in + at))[i] - sum[i]) * (REAL)factor;
             ((lanes *)((REAL *)out + at))[i] = rest;
             block_squares += rest * rest;
         }
@@ -120,7 +113,8 @@ VECTORISED static void TYPED(convert)(bool wide, const void *in, double factor, 
                                       row_range rows)
 {
     for (int64_t i = rows.first * PARTS; i < rows.end * PARTS; i++)
-        ((REAL *)out)[i] = (REAL)(factor * (wide ? ((const double *)in)[i] : ((const REAL *)in)[i]));
+        ((REAL *)out)[i] =
+            (REAL)(factor * (wide ? ((const double *)in)[i] : ((const REAL *)in)[i]));
 }
 
 static const sweep_loops TYPED(loops) = {TYPED(project), TYPED(subtract), TYPED(combine),
@@ -128,7 +122,7 @@ static const sweep_loops TYPED(loops) = {TYPED(project), TYPED(subtract), TYPED(
 
 #undef lanes
 #undef LANES
-#undef SWAP_NEIGHBOURS
+#undef TIMES_I
 #undef REAL
 #undef PARTS
 #undef TYPED

@@ -25,7 +25,9 @@ void gpu_prefer_card(int card)
     (void)card;
 }
 
-void gpu_make_lean(void) {}
+void gpu_make_lean(void)
+{
+}
 
 void gpu_start(start_goal goal, bool retry)
 {
@@ -41,7 +43,9 @@ start_state gpu_await(start_goal goal, double seconds, const char **phase, error
     return START_FAILED;
 }
 
-void gpu_stop_starting(void) {}
+void gpu_stop_starting(void)
+{
+}
 
 status gpu_backend_create(const linear_system *system, int card, bool vendor, launch_caps caps,
                           backend **created, error *err)

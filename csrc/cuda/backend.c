@@ -33,7 +33,8 @@ static status write_vector(card_backend *gpu, void *vector, const void *host, er
 status convert_on_card(const card_backend *gpu, scalar_type in_type, const void *in, double factor,
                        scalar_type out_type, void *out, error *err)
 {
-    convert_args args = {in, out, gpu->base.length, factor, is_single(in_type), is_single(out_type)};
+    convert_args args = {
+        in, out, gpu->base.length, factor, is_single(in_type), is_single(out_type)};
     return launch(gpu->card, KERNEL_convert, out_type, gpu->blocks, &args, err);
 }
 

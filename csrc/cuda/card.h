@@ -9,9 +9,14 @@
 #include "kernels/launch.h"
 
 #define KERNEL_ID(name) KERNEL_##name,
-typedef enum { CGPU_KERNELS(KERNEL_ID) KERNEL_COUNT } kernel_id;
+typedef enum {
+    CGPU_KERNELS(KERNEL_ID) KERNEL_COUNT
+} kernel_id;
 
-enum { RING_SLOTS = 3, RING_SLOT_BYTES = 4 << 20 };
+enum {
+    RING_SLOTS = 3,
+    RING_SLOT_BYTES = 4 << 20
+};
 
 /* Pinned memory, through which all data travels. */
 typedef struct {

@@ -71,9 +71,9 @@ status driver_load(error *err)
         return FAIL(OLD_DRIVER, "the driver lacks cuGetProcAddress_v2");
     for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
         void *function = NULL;
-        TRY(driver_check(find(entries[i].symbol, &function, entries[i].abi,
-                              CU_GET_PROC_ADDRESS_DEFAULT, NULL),
-                         "cuGetProcAddress", err));
+        TRY(driver_check(
+            find(entries[i].symbol, &function, entries[i].abi, CU_GET_PROC_ADDRESS_DEFAULT, NULL),
+            "cuGetProcAddress", err));
         if (!function)
             return FAIL(OLD_DRIVER, "the driver lacks %s", entries[i].symbol);
         memcpy((char *)&driver + entries[i].slot, (const void *)&function, sizeof function);

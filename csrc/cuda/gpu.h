@@ -4,17 +4,26 @@
 
 #include "solver/backend.h"
 
-enum { MAX_CARDS = 64, DEFAULT_CARD = -1 };
+enum {
+    MAX_CARDS = 64,
+    DEFAULT_CARD = -1
+};
 
 /* What a start can be asked to make ready on a card. Each needs the first. */
-typedef enum { KERNELS, CUBLAS, CUSPARSE, COMPONENTS } component;
+typedef enum {
+    KERNELS,
+    CUBLAS,
+    CUSPARSE,
+    COMPONENTS
+} component;
 
 typedef struct {
     int card;
     unsigned components; /* a bit for each */
 } start_goal;
 
-/* Finds a vendor library by its lower-case name, and writes its path. Runs on the starting thread. */
+/* Finds a vendor library by its lower-case name, and writes its path. Runs on the starting thread.
+ */
 typedef status library_finder(const char *name, char *path, size_t capacity, error *err);
 
 /* Call once. It touches no driver. */
@@ -30,7 +39,12 @@ void gpu_make_lean(void);
 /* Begins in the background and returns at once. What has failed is tried again only on `retry`. */
 void gpu_start(start_goal goal, bool retry);
 
-typedef enum { START_IDLE, START_RUNNING, START_READY, START_FAILED } start_state;
+typedef enum {
+    START_IDLE,
+    START_RUNNING,
+    START_READY,
+    START_FAILED
+} start_state;
 
 /* Blocks for at most `seconds` while the start runs, and books that time as waited. Fills in
  * `failure` if it has failed, and `phase` with the name of the running one. */
@@ -45,8 +59,8 @@ typedef struct {
     int blocks, shared_bytes, launch_steps;
 } launch_caps;
 
-status gpu_backend_create(const linear_system *system, int card, bool vendor,
-                          launch_caps caps, backend **created, error *err);
+status gpu_backend_create(const linear_system *system, int card, bool vendor, launch_caps caps,
+                          backend **created, error *err);
 
 /* Frees what is cached on every card, and the pinned memory. */
 status gpu_release(error *err);

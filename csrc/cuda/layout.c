@@ -152,7 +152,8 @@ void balance_slices(const matrix_layout *layout, const linear_system *system, in
     for (int block = 0; block < blocks; block++) {
         for (; slice < slices; slice++) {
             const int32_t row = slice * WARP;
-            for (; segment < layout->segment_count && layout->segments[segment].row < row; segment++)
+            for (; segment < layout->segment_count && layout->segments[segment].row < row;
+                 segment++)
                 long_entries += layout->segments[segment].entries;
             if (csr_row_start(a, row) - long_entries + row_cost * row >= total / blocks * block)
                 break;

@@ -15,7 +15,11 @@ status load_cusparse(card *c, error *err);
 status create_cusparse_handle(card *c, error *err);
 status call_cusparse_once(card *c, error *err);
 
-typedef enum { AS_IS, TRANSPOSED, ADJOINT } matrix_form; /* cublasOperation_t */
+typedef enum {
+    AS_IS,
+    TRANSPOSED,
+    ADJOINT
+} matrix_form; /* cublasOperation_t */
 
 /* Column-major. */
 typedef struct {

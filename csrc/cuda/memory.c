@@ -1,6 +1,8 @@
 #include "cuda/memory.h"
 
-enum { CACHED_SHARE = 32 };
+enum {
+    CACHED_SHARE = 32
+};
 
 static status free_block(const card *c, card_block *block, error *err)
 {

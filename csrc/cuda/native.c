@@ -10,7 +10,9 @@
 #define BARRIER_SECONDS_PER_STEP 2e-5
 
 /* Fewer vectors in shared memory are not worth the cache that it is taken from. */
-enum { FEWEST_RESIDENT = 4 };
+enum {
+    FEWEST_RESIDENT = 4
+};
 
 static bool is_sparse(const card_backend *gpu, int role)
 {
@@ -126,12 +128,13 @@ static status native_subtract(card_backend *gpu, vectors basis, double factor, c
 static status native_combine(card_backend *gpu, vectors basis, double factor, const void *in,
                              void *out, error *err)
 {
-    combine_args args = {for_kernel(gpu, basis), gpu->weights, in, out, factor,
+    combine_args args = {for_kernel(gpu, basis),    gpu->weights, in, out, factor,
                          is_narrow(gpu, basis.type)};
     return launch(gpu->card, KERNEL_combine, basis.type, gpu->blocks, &args, err);
 }
 
-/* Shared memory does not outlive a launch, so it holds the basis only of a cycle that fits in one. */
+/* Shared memory does not outlive a launch, so it holds the basis only of a cycle that fits in one.
+ */
 static int resident_vectors(const card_backend *gpu, const cycle_plan *plan)
 {
     const fused_setup *fused = &gpu->fused;
@@ -165,13 +168,15 @@ static status native_fused_steps(card_backend *gpu, cycle_plan *plan, error *err
         .triangle = fused->triangle,
         .saved = fused->saved,
         .result = slot_on_card(gpu->card),
-        .pause_at = (int32_t)smaller(plan->state.max_steps, plan->state.steps + fused->launch_steps),
+        .pause_at =
+            (int32_t)smaller(plan->state.max_steps, plan->state.steps + fused->launch_steps),
         .resident = resident_vectors(gpu, plan),
         .resident_rows = fused->most_rows,
         .narrow = is_narrow(gpu, plan->type),
     };
-    const size_t shared_bytes = cycle_shared_bytes(be->system->restart) +
-                                (size_t)args.resident * args.resident_rows * scalar_bytes(plan->type);
+    const size_t shared_bytes =
+        cycle_shared_bytes(be->system->restart) +
+        (size_t)args.resident * args.resident_rows * scalar_bytes(plan->type);
     TRY(driver_check(
         try_launch(gpu->card, KERNEL_cycle, plan->type, gpu->blocks, shared_bytes, &args),
         "cuLaunchCooperativeKernel", err));

@@ -6,7 +6,9 @@
 #include "cuda/libraries.h"
 #include "cuda/memory.h"
 
-enum { FIRST_BLOCK_BYTES = 2 << 20 }; /* the driver's own unit */
+enum {
+    FIRST_BLOCK_BYTES = 2 << 20
+}; /* the driver's own unit */
 
 int card_count;
 bool eager_loading;
@@ -105,7 +107,8 @@ static status allocate_once(card *c, error *err)
     return give_back_block(c, &block, err);
 }
 
-/* Under MPS, fewer blocks may run at once than the card has multiprocessors. Only a launch tells. */
+/* Under MPS, fewer blocks may run at once than the card has multiprocessors. Only a launch tells.
+ */
 static status launch_once(card *c, error *err)
 {
     convert_args nothing = {0};

@@ -9,7 +9,10 @@
 #include "system/clock.h"
 #include "system/process.h"
 
-enum { ALL_PHASES = SHARED_PHASES + CARD_PHASES, CONTEXT_PHASE = SHARED_PHASES };
+enum {
+    ALL_PHASES = SHARED_PHASES + CARD_PHASES,
+    CONTEXT_PHASE = SHARED_PHASES
+};
 
 /* How long the process's exit waits for the running phase. */
 #define EXIT_GRACE_SECONDS 0.5

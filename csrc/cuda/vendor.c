@@ -48,7 +48,8 @@ static status vendor_multiply(card_backend *gpu, operator_role role, scalar_type
     (void)type;
     vendor_matrix *a = &gpu->matrices[role];
     if (!rhs)
-        return sparse_product(gpu->card, a, gpu->base.system->operators[role].gain, in, 0, out, err);
+        return sparse_product(gpu->card, a, gpu->base.system->operators[role].gain, in, 0, out,
+                              err);
     TRY(copy_on_card(gpu, rhs, out, err));
     return sparse_product(gpu->card, a, -1, in, 1, out, err);
 }

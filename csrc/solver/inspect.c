@@ -5,7 +5,10 @@
 
 #include "system/vectorise.h"
 
-enum { ROWS_AT_ONCE = 256, NUMBERS_AT_ONCE = 16384 };
+enum {
+    ROWS_AT_ONCE = 256,
+    NUMBERS_AT_ONCE = 16384
+};
 
 typedef struct {
     int64_t lowest, highest;
@@ -26,7 +29,8 @@ DEFINE_SPAN(span_of_64, int64_t)
 
 static span span_of_columns(const csr_matrix *a, int64_t first, int64_t end)
 {
-    return a->wide_indices ? span_of_64(a->indices, first, end) : span_of_32(a->indices, first, end);
+    return a->wide_indices ? span_of_64(a->indices, first, end)
+                           : span_of_32(a->indices, first, end);
 }
 
 /* Without their signs, floating-point numbers sort as their bits do, with NaN above infinity. */
@@ -80,7 +84,8 @@ static int64_t row_of_entry(const csr_matrix *a, int64_t entry)
 static status inspect_indptr(csr_matrix *a, int64_t rows, const char *name, int threads, error *err)
 {
     if (csr_row_start(a, 0) != 0)
-        return FAIL(BAD_INPUT, "%s.indptr must start at 0, not %" PRId64, name, csr_row_start(a, 0));
+        return FAIL(BAD_INPUT, "%s.indptr must start at 0, not %" PRId64, name,
+                    csr_row_start(a, 0));
     int64_t longest = 0, first_bad = rows;
 #pragma omp parallel for num_threads(threads) reduction(max : longest) reduction(min : first_bad)
     for (int64_t row = 0; row < rows; row++) {
@@ -110,7 +115,8 @@ static status refuse_index(const csr_matrix *a, int64_t columns, const char *nam
         const int64_t index = span_of_columns(a, entry, entry + 1).lowest;
         if (index < 0 || index >= columns)
             return FAIL(BAD_INPUT,
-                        "%s.indices[%" PRId64 "] is %" PRId64 ", out of range for a size of %" PRId64,
+                        "%s.indices[%" PRId64 "] is %" PRId64
+                        ", out of range for a size of %" PRId64,
                         name, entry, index, columns);
     }
 }

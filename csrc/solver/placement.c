@@ -54,11 +54,9 @@ status wait_for_start(start_goal goal, const caller_hooks *hooks, error *err)
     }
 }
 
-status tolerate_card_failure(const error *failure, const caller_hooks *hooks)
+static status tolerate_card_failure(const error *failure, const caller_hooks *hooks)
 {
     const status code = failure->code;
-    if (!is_card_failure(code))
-        return code;
     if (code == CPU_ONLY_BUILD || code == NO_DRIVER || code == STUB_DRIVER || code == NO_DEVICE ||
         code == FORKED)
         return OK;
@@ -68,8 +66,7 @@ status tolerate_card_failure(const error *failure, const caller_hooks *hooks)
     return hooks->warn(hooks->context, message);
 }
 
-/* A failed start stays failed, and is told only once. */
-static status tolerate_failed_start(const error *failure, const caller_hooks *hooks)
+status tolerate_failed_start(const error *failure, const caller_hooks *hooks)
 {
     static atomic_uint told;
     const unsigned cause = 1U << failure->code;
@@ -164,8 +161,9 @@ static status run_on_cpu(const job *j, workspace *ws, bool may_move, error *err)
     TRY(gmres_begin(&run, ws, j->request, err));
     TRY(gmres_continue(&run, may_move ? should_move : NULL, &watch, err));
     if (!run.finished) {
-        if (solve_on_card(j, &run, err) == OK)
-            return OK;
+        const status result = solve_on_card(j, &run, err);
+        if (!is_card_failure(result))
+            return result;
         TRY(tolerate_card_failure(err, hooks));
         TRY(gmres_continue(&run, NULL, NULL, err));
     }
@@ -241,10 +239,9 @@ status solve(linear_system *system, solve_request *request, const solve_options 
         gpu_start(j.goal, true); /* it runs during the inspection */
     TRY(inspect(system, request, err));
     system->mixed = uses_mixed_precision(system, request, options);
-    if (options->device == DEVICE_CPU)
+    if (options->device == DEVICE_CUDA)
+        TRY(wait_for_start(j.goal, &request->hooks, err));
+    if (options->device == DEVICE_CPU || system->n == 0)
         return solve_on_cpu(&j, false, err);
-    if (options->device == DEVICE_AUTO)
-        return solve_anywhere(&j, err);
-    TRY(wait_for_start(j.goal, &request->hooks, err));
-    return solve_on_card(&j, NULL, err);
+    return options->device == DEVICE_AUTO ? solve_anywhere(&j, err) : solve_on_card(&j, NULL, err);
 }

@@ -5,7 +5,11 @@
 #include "cuda/gpu.h"
 #include "solver/restarts.h"
 
-typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } device_choice;
+typedef enum {
+    DEVICE_AUTO,
+    DEVICE_CPU,
+    DEVICE_CUDA
+} device_choice;
 
 typedef struct {
     device_choice device;
@@ -29,7 +33,7 @@ status solve(linear_system *system, solve_request *request, const solve_options 
 /* Blocks until a start has ended. The caller can interrupt it, and is warned if it drags on. */
 status wait_for_start(start_goal goal, const caller_hooks *hooks, error *err);
 
-/* Passes on any failure but a card's. Of that it warns, unless there is simply no GPU. */
-status tolerate_card_failure(const error *failure, const caller_hooks *hooks);
+/* Warns of a failed start, once for each cause, unless there is simply no GPU. */
+status tolerate_failed_start(const error *failure, const caller_hooks *hooks);
 
 #endif

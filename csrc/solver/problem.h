@@ -19,7 +19,12 @@ static inline int64_t csr_row_start(const csr_matrix *a, int64_t row)
     return a->wide_indices ? ((const int64_t *)a->indptr)[row] : ((const int32_t *)a->indptr)[row];
 }
 
-typedef enum { NO_OPERATOR, SPARSE, DENSE, HOST_FUNCTION } operator_kind;
+typedef enum {
+    NO_OPERATOR,
+    SPARSE,
+    DENSE,
+    HOST_FUNCTION
+} operator_kind;
 
 typedef struct {
     operator_kind kind;
@@ -34,9 +39,18 @@ typedef struct {
     double gain;
 } linear_operator;
 
-typedef enum { MATRIX, LEFT_PRECONDITIONER, RIGHT_PRECONDITIONER, ROLES } operator_role;
+typedef enum {
+    MATRIX,
+    LEFT_PRECONDITIONER,
+    RIGHT_PRECONDITIONER,
+    ROLES
+} operator_role;
 
-typedef enum { PRECISION_AUTO, PRECISION_FULL, PRECISION_MIXED } precision_choice;
+typedef enum {
+    PRECISION_AUTO,
+    PRECISION_FULL,
+    PRECISION_MIXED
+} precision_choice;
 
 /* All that the set-up of a back end depends on. */
 typedef struct {

@@ -13,10 +13,18 @@
 #define SHARED_FUNCTION static inline
 #endif
 
-typedef enum { FLOAT32, FLOAT64, COMPLEX64, COMPLEX128, SCALAR_TYPES } scalar_type;
+typedef enum {
+    FLOAT32,
+    FLOAT64,
+    COMPLEX64,
+    COMPLEX128,
+    SCALAR_TYPES
+} scalar_type;
 
 /* Vectors are padded with zeros to a multiple of this, so no kernel has a ragged end. */
-enum { VECTOR_PADDING = 32 };
+enum {
+    VECTOR_PADDING = 32
+};
 
 SHARED_FUNCTION bool is_complex(scalar_type type)
 {

@@ -9,7 +9,9 @@
 #include <string.h>
 
 /* With less, a thread spends as long in barriers as it saves. */
-enum { WORK_PER_THREAD = 30000 };
+enum {
+    WORK_PER_THREAD = 30000
+};
 
 /* Returns how many of the two it found. Reads "max" as none. */
 static int read_numbers(const char *folder, const char *name, double *first, double *second)

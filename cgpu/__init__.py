@@ -1,0 +1,26 @@
+"""SciPy's GMRES on an NVIDIA GPU or on the CPU, fast from the very first call."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from cgpu._gmres import gmres
+from cgpu._startup import init, release
+
+__version__ = "0.1.0"
+__all__ = ["audit", "gmres", "init", "release", "startup_report"]
+
+# These two take longer to import than a small solve takes to run.
+_LAZY_MODULES = {"audit": "cgpu._audit", "startup_report": "cgpu._report"}
+
+if TYPE_CHECKING:
+    from cgpu._audit import audit
+    from cgpu._report import startup_report
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module 'cgpu' has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted([*globals(), *_LAZY_MODULES])

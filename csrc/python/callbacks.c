@@ -1,0 +1,151 @@
+/* The ways from the solver back into Python. Each takes the GIL, and gives it up again. */
+#include "python/binding.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void enter_python(python_call *call)
+{
+    PyEval_RestoreThread(call->thread);
+}
+
+static status leave_python(python_call *call, bool succeeded)
+{
+    call->thread = PyEval_SaveThread();
+    return succeeded ? OK : CALLER_FAILED;
+}
+
+static status check_interrupt(void *call)
+{
+    enter_python(call);
+    return leave_python(call, PyErr_CheckSignals() == 0);
+}
+
+static status warn(void *context, const char *message)
+{
+    python_call *call = context;
+    enter_python(call);
+    const int result = PyErr_WarnFormat(PyExc_RuntimeWarning, call->warning_level, "%s", message);
+    return leave_python(call, result == 0);
+}
+
+/* The callee may keep or change what it is given, so it gets a copy. */
+static PyObject *copy_of_vector(const python_call *call, const void *vector)
+{
+    PyObject *array = PyArray_SimpleNew(1, &call->n, numpy_type(call->type));
+    if (array)
+        memcpy(PyArray_DATA((PyArrayObject *)array), vector, call->n * scalar_bytes(call->type));
+    return array;
+}
+
+/* Consumes `argument`, which may be NULL after a failure. */
+static bool notify(PyObject *callback, PyObject *argument)
+{
+    PyObject *result = argument ? PyObject_CallFunctionObjArgs(callback, argument, NULL) : NULL;
+    const bool succeeded = result != NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(argument);
+    return succeeded;
+}
+
+static status after_step(void *context, double relative_estimate)
+{
+    python_call *call = context;
+    enter_python(call);
+    return leave_python(call, notify(call->after_step, PyFloat_FromDouble(relative_estimate)));
+}
+
+static status after_cycle(void *context, const void *x)
+{
+    python_call *call = context;
+    enter_python(call);
+    return leave_python(call, notify(call->after_cycle, copy_of_vector(call, x)));
+}
+
+caller_hooks hooks_of(python_call *call)
+{
+    return (caller_hooks){.context = call,
+                          .check_interrupt = check_interrupt,
+                          .warn = warn,
+                          .after_step = call->after_step ? after_step : NULL,
+                          .after_cycle = call->after_cycle ? after_cycle : NULL};
+}
+
+static bool store_product(const python_operator *op, PyObject *product, void *out)
+{
+    python_call reader = *op->call;
+    reader.held = PyList_New(0);
+    char name[40];
+    snprintf(name, sizeof name, "the product with %s", op->name);
+    const void *entries = reader.held ? read_vector(&reader, product, name) : NULL;
+    if (entries)
+        memcpy(out, entries, reader.n * scalar_bytes(reader.type));
+    Py_XDECREF(reader.held);
+    return entries != NULL;
+}
+
+status apply_python_operator(void *context, const void *in, void *out)
+{
+    const python_operator *op = context;
+    enter_python(op->call);
+    PyObject *vector = copy_of_vector(op->call, in), *product = NULL;
+    if (vector)
+        product = PyArray_Check(op->object)
+                      ? PyNumber_MatrixMultiply(op->object, vector)
+                      : PyObject_CallFunctionObjArgs(op->object, vector, NULL);
+    const bool succeeded = product && store_product(op, product, out);
+    Py_XDECREF(product);
+    Py_XDECREF(vector);
+    return leave_python(op->call, succeeded);
+}
+
+/* This thread has no caller to raise to, so the exception becomes the failure's message. */
+static status describe_exception(error *err)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    PyObject *text = PyObject_Str(value);
+    PyObject *bytes = text ? PyUnicode_EncodeFSDefault(text) : NULL;
+    describe_error(err, NO_LIBRARY, "%s", bytes ? PyBytes_AsString(bytes) : "no library was found");
+    PyErr_Clear();
+    Py_XDECREF(bytes);
+    Py_XDECREF(text);
+    Py_XDECREF(traceback);
+    Py_XDECREF(value);
+    Py_XDECREF(type);
+    return NO_LIBRARY;
+}
+
+status find_library_in_python(const char *name, char *path, size_t capacity, error *err)
+{
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *module = PyImport_ImportModule("cgpu._libraries");
+    PyObject *found = module ? PyObject_CallMethod(module, "find", "s", name) : NULL;
+    const char *bytes = found ? PyBytes_AsString(found) : NULL;
+    if (bytes)
+        snprintf(path, capacity, "%s", bytes);
+    const status result = bytes ? OK : describe_exception(err);
+    Py_XDECREF(found);
+    Py_XDECREF(module);
+    PyGILState_Release(gil);
+    return result;
+}
+
+PyObject *raise_failure(status code, const error *err)
+{
+    if (code == CALLER_FAILED)
+        return NULL;
+    PyObject *message = PyUnicode_DecodeFSDefault(err->message); /* it may quote a path */
+    if (!message)
+        return NULL;
+    if (code == BAD_INPUT)
+        PyErr_SetObject(PyExc_ValueError, message);
+    else if (code == NO_HOST_MEMORY || code == NO_CARD_MEMORY)
+        PyErr_SetObject(PyExc_MemoryError, message);
+    else
+        PyErr_Format(PyExc_RuntimeError,
+                     "cgpu cannot use the GPU: %U. cgpu.startup_report() tells more.", message);
+    Py_DECREF(message);
+    return NULL;
+}

@@ -1,0 +1,93 @@
+/* The module cgpu._core, and its functions that start and stop things. See cgpu/_core.pyi. */
+#define IMPORTS_NUMPY
+#include "python/binding.h"
+
+#include "system/threads.h"
+
+static status start_card(start_goal goal, bool required, bool wait, const caller_hooks *hooks,
+                         error *err)
+{
+    gpu_start(goal, true);
+    if (!wait)
+        return OK;
+    const status result = wait_for_start(goal, hooks, err);
+    /* A missing library is an error only where there is a card to use it. */
+    if (required || result == NO_LIBRARY || !is_card_failure(result))
+        return result;
+    return tolerate_failed_start(err, hooks);
+}
+
+static PyObject *core_init(PyObject *module, PyObject *args, PyObject *keywords)
+{
+    (void)module;
+    static char *names[] = {"device", "card", "wait", "lean", "cublas", "cusparse", NULL};
+    const char *device = "auto";
+    solve_options options = {.card = DEFAULT_CARD};
+    int wait = 1, lean = 0, cublas = 0, cusparse = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|si$pppp:init", names, &device, &options.card,
+                                     &wait, &lean, &cublas, &cusparse) ||
+        !read_options(device, "auto", "native", &options))
+        return NULL;
+    if (options.device == DEVICE_CPU)
+        return Py_NewRef(Py_None);
+    if (lean)
+        gpu_make_lean();
+    if (options.card != DEFAULT_CARD)
+        gpu_prefer_card(options.card);
+    const start_goal goal = {options.card == DEFAULT_CARD ? gpu_default_card() : options.card,
+                             1U << KERNELS | cublas << CUBLAS | cusparse << CUSPARSE};
+    python_call call = {.warning_level = 2};
+    const caller_hooks hooks = hooks_of(&call);
+    error err;
+    call.thread = PyEval_SaveThread();
+    const status result = start_card(goal, options.device == DEVICE_CUDA, wait, &hooks, &err);
+    PyEval_RestoreThread(call.thread);
+    return result == OK ? Py_NewRef(Py_None) : raise_failure(result, &err);
+}
+
+static PyObject *core_release(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    const status result = gpu_release(&err);
+    PyEval_RestoreThread(thread);
+    return result == OK ? Py_NewRef(Py_None) : raise_failure(result, &err);
+}
+
+static PyObject *core_stop_starting(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    PyThreadState *thread = PyEval_SaveThread();
+    gpu_stop_starting();
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
+}
+
+#define WITH_KEYWORDS(function)                                                                    \
+    (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
+
+static PyMethodDef functions[] = {
+    {"gmres", WITH_KEYWORDS(core_gmres), "gmres(csr, b, ...) -> (x, info)"},
+    {"init", WITH_KEYWORDS(core_init), "Start CUDA on a card."},
+    {"startup_report", core_startup_report, METH_NOARGS,
+     "The timed phases of start-up, as a dict."},
+    {"release", core_release, METH_NOARGS, "Free cached device memory and pinned memory."},
+    {"stop_starting", core_stop_starting, METH_NOARGS, "Prepare for the interpreter's exit."},
+    {"check_pattern", core_check_pattern, METH_VARARGS, "Refuse a damaged compressed matrix."},
+    {"apply_operation", core_apply_operation, METH_VARARGS, "Run one operation of a back end."},
+    {"cores_in_quota", core_cores_in_quota, METH_VARARGS, "Read a cgroup's CPU quota."},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "cgpu._core",
+                                 .m_doc = "The solver, in C and CUDA.", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    import_array();
+    prepare_threads_for_fork();
+    gpu_set_up(find_library_in_python);
+    return PyModule_Create(&definition);
+}
