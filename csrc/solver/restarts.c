@@ -197,8 +197,10 @@ static status judge_cycle(gmres_run *run, const cycle_state *state, double befor
         adapt_inner_tolerance(run, estimate > 0 ? estimate : after);
         return OK;
     }
-    *charged = state->end == CYCLE_OUT_OF_STEPS && !missed;
-    run->narrow = !missed && !stuck;
+    /* A basis that has lost its orthogonality stalls with an honest estimate. */
+    const bool degraded = state->careful && state->end == CYCLE_OUT_OF_STEPS;
+    run->narrow = !missed && !stuck && !degraded;
+    *charged = run->narrow && state->end == CYCLE_OUT_OF_STEPS;
     if (!run->narrow && !(after < before)) {
         run->current = run->best;
         TRY(prepare_start(run, err));
