@@ -1,0 +1,183 @@
+"""Each operation of a back end against NumPy, at sizes around the edges of its work split."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from cgpu import _core
+from cgpu._gmres import solve
+
+# Around a pack, a warp, a CPU slab, a block, a CPU block, and several of each.
+SIZES = [1, 3, 31, 32, 33, 511, 1023, 1024, 1025, 2049, 4097, 33_001]
+# Around a group of dot products, a warp of them, and one round of a full block.
+COUNTS = [1, 3, 4, 5, 31, 33, 127, 129]
+# The type of the system, and that of the basis.
+TYPES = ["ff", "dd", "df", "FF", "DD", "DF"]
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(("cpu", "native", 0), id="cpu"),
+        *(
+            pytest.param(("cuda", engine, blocks), id=f"{engine}-{blocks}", marks=pytest.mark.gpu)
+            for engine, blocks in [("native", 1), ("native", 3), ("native", 999), ("vendor", 0)]
+        ),
+    ]
+)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(params=TYPES)
+def types(request, backend):
+    wide, narrow = request.param
+    # The vendor engine has no narrow basis.
+    return (wide, wide) if backend[1] == "vendor" else (wide, narrow)
+
+
+def random(shape, dtype, seed=0):
+    rng = np.random.default_rng(seed)
+    values = rng.uniform(-1, 1, shape)
+    return (values + 1j * rng.uniform(-1, 1, shape) if dtype in "FD" else values).astype(dtype)
+
+
+def apply(operation, backend, types, b, basis, *, A=None, weights=None, factor=1.0):
+    """Return the resulting vector and numbers. See csrc/python/probes.c."""
+    device, engine, blocks = backend
+    wide, narrow = types
+    A = sp.eye_array(len(b), dtype=wide, format="csr") if A is None else A
+    numbers = np.zeros(len(basis), complex) if weights is None else weights.astype(complex)
+    precision = "full" if wide == narrow else "mixed"
+    out = _core.apply_operation(
+        operation, A, b.astype(wide), basis, numbers, factor, device, precision, engine, blocks
+    )
+    return (out if operation == "combine" else out.view(narrow)[: len(b)]), numbers
+
+
+def exact(array):
+    return array.astype(np.clongdouble)
+
+
+def assert_within_rounding(found, expected, size_of_terms, dtype):
+    assert np.all(abs(found - expected) <= 8 * np.finfo(dtype).eps * size_of_terms)
+
+
+def sweeps(dtype):
+    for n, count in [(n, 5) for n in SIZES] + [(1100, count) for count in COUNTS]:
+        yield random(n, dtype, 1), random((count, n), dtype, 2), random(count, dtype, 3)
+
+
+def test_project(backend, types):
+    for w, basis, _ in sweeps(types[1]):
+        stored, dots = apply("project", backend, types, w, basis)
+        assert np.array_equal(stored, w)  # which also checks writing, converting and reading
+        assert_within_rounding(dots, exact(basis).conj() @ w, abs(basis) @ abs(w), types[1])
+
+
+def test_subtract(backend, types):
+    for w, basis, weights in sweeps(types[1]):
+        out, numbers = apply("subtract", backend, types, w, basis, weights=weights, factor=0.75)
+        size = abs(w) + abs(weights) @ abs(basis)
+        assert_within_rounding(out, 0.75 * (w - weights @ exact(basis)), size, types[1])
+        squares = np.sum(abs(exact(out)) ** 2)
+        assert_within_rounding(numbers[0].real, squares, squares, types[1])
+
+
+def test_combine_keeps_the_precision_of_x(backend, types):
+    wide, narrow = types
+    factor = 8 * np.finfo(wide).eps / np.finfo(narrow).eps
+    for w, basis, weights in sweeps(narrow):
+        x = random(len(w), wide, 4)
+        out, _ = apply("combine", backend, types, x, basis, weights=weights, factor=factor)
+        size = abs(x) + 8 * abs(weights) @ abs(basis)
+        assert_within_rounding(out, x + factor * (weights @ exact(basis)), size, wide)
+
+
+def ragged(lengths, dtype, index_type=np.int32, reach=None):
+    """Unsorted rows of the given lengths, without duplicates."""
+    n, rng = len(lengths), np.random.default_rng(5)
+    width = min(n, reach or n)
+    starts = np.clip(np.arange(n) - width // 2, 0, n - width)
+    rows = [
+        s + rng.choice(width, min(k, width), False) for s, k in zip(starts, lengths, strict=True)
+    ]
+    indptr = np.cumsum([0, *map(len, rows)])
+    A = sp.csr_array((300 * random(indptr[-1], dtype), np.concatenate(rows), indptr), (n, n))
+    A.indices, A.indptr = A.indices.astype(index_type), A.indptr.astype(index_type)
+    return A
+
+
+def matrices(dtype):
+    rng = np.random.default_rng(6)
+    for n in SIZES[:-1]:
+        yield ragged(rng.integers(0, 12, n) + (n == 1), dtype)
+    # Long rows around a segment's size: first, last, alone and together in their slices.
+    lengths = rng.integers(0, 6, 1500)
+    lengths[[0, 31, 32, 40, 41, 700, 1499]] = [255, 256, 257, 60, 1500, 513, 1025]
+    yield ragged(lengths, dtype)
+    yield ragged(lengths, dtype, np.int64)
+    yield ragged(np.full(600, 530), dtype)  # every row is long, and the entries fill several slots
+    for distance in 32_000, 32_767, 32_768, 32_769:  # around the range of a 16-bit offset
+        diagonals = random((3, 33_001), dtype)
+        yield sp.dia_array((diagonals, [-distance, 0, distance]), (33_001, 33_001)).tocsr()
+
+
+def test_product_and_residual(backend, types):
+    wide, narrow = types
+    for A in matrices(wide):
+        x, b = random((2, A.shape[0]), narrow, 7)
+        product, size = A.astype(np.clongdouble) @ exact(x), abs(A.copy()) @ abs(x)
+        out, (gain,) = apply("multiply", backend, types, b, x[None], A=A)
+        assert 1 <= gain.real * abs(A.data.view(A.data.real.dtype)).max() < 2
+        assert_within_rounding(out / gain, product, size, narrow)
+        if wide == narrow:
+            out, _ = apply("residual", backend, types, b, x[None], A=A)
+            assert_within_rounding(out, b - product, abs(b) + size, wide)
+
+
+def one_cycle(A, b, M, steps):
+    """The x of GMRES by its definition, from a basis that is orthogonalised twice."""
+    A, M, b = A.astype(complex), M.astype(complex), b.astype(complex)
+    basis, images = [M @ b / np.linalg.norm(M @ b)], []
+    for _ in range(steps):
+        images.append(w := M @ (A @ basis[-1]))
+        V = np.array(basis)
+        for _ in range(2):
+            w = w - (V.conj() @ w) @ V
+        basis.append(w / np.linalg.norm(w))
+    return np.linalg.lstsq(np.transpose(images), M @ b)[0] @ np.array(basis[:-1])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("wide, narrow", TYPES)
+@pytest.mark.parametrize("preconditioned", [False, True])
+@pytest.mark.parametrize("n", [33, 1025, 4100])
+def test_fused_cycle(wide, narrow, preconditioned, n):
+    steps = 9
+    lengths = np.full(n, 5)
+    lengths[[1, n // 2]] = 300
+    A = sp.csr_array(ragged(lengths, wide) / 300 + 2 * sp.eye_array(n, dtype=wide))
+    M = sp.diags_array(1 + random(n, wide, 8) / 4, format="csr")
+    b = random(n, wide, 9)
+    expected = one_cycle(A, b, M if preconditioned else sp.eye_array(n), steps)
+    vector_bytes = -(-n // 32) * 32 * np.dtype(narrow).itemsize
+    # Shared memory for none of the basis, part of it, and all; and cycles that resume.
+    shapes = [{"blocks": 1, "shared_bytes": 6400 + k * vector_bytes} for k in (0, 2, 4, 5, 9, 10)]
+    shapes += [{"blocks": blocks} for blocks in (2, 33, 999)]
+    shapes += [{"blocks": 3, "launch_steps": bound} for bound in (1, 4, 8)]
+    for caps in shapes:
+        x, _, stats = solve(
+            A,
+            b,
+            rtol=0,
+            restart=steps,
+            maxiter=1,
+            M=M if preconditioned else None,
+            device="cuda",
+            precision="full" if wide == narrow else "mixed",
+            caps=caps,
+        )
+        assert stats["fused_iterations"] == steps, caps
+        assert stats["narrow_iterations"] == (0 if wide == narrow else steps)
+        error = np.linalg.norm(x - expected) / np.linalg.norm(expected)
+        assert error <= 500 * np.finfo(narrow).eps, caps
