@@ -1,0 +1,39 @@
+"""Systems that GMRES solves quickly, and the check of an answer."""
+
+import numpy as np
+import scipy.sparse as sp
+
+TYPES = [np.float32, np.float64, np.complex64, np.complex128]
+
+
+def banded(n: int, dtype=np.float64, *, diagonal: float = 4.0) -> tuple[sp.csr_array, np.ndarray]:
+    """Unsymmetric, with no two values alike. It gets harder as `diagonal` falls to 3."""
+    rng = np.random.default_rng(n)
+    is_complex = np.dtype(dtype).kind == "c"
+
+    def near(value, size):
+        wobble = rng.uniform(-0.1, 0.1, (2, size))
+        return value * (1 + wobble[0] + (1j * wobble[1] if is_complex else 0))
+
+    bands = {k: v for k, v in {-7: -0.5, -1: -1.5, 0: diagonal, 1: -1.0}.items() if abs(k) < n}
+    values = [near(value, n - abs(offset)) for offset, value in bands.items()]
+    A = sp.diags_array(values, offsets=list(bands), shape=(n, n), format="csr")
+    return A.astype(dtype), (near(1, n) + rng.normal(size=n)).astype(dtype)
+
+
+def cyclic_shift(n: int) -> tuple[sp.csr_array, np.ndarray]:
+    """GMRES makes no progress on this before step n, so a restarted solve runs to its limit."""
+    A = sp.csr_array((np.ones(n), np.roll(np.arange(n), 1), np.arange(n + 1)), shape=(n, n))
+    return A, np.eye(1, n)[0]
+
+
+def jacobi(A: sp.csr_array) -> sp.csr_array:
+    return sp.diags_array(1 / A.diagonal(), format="csr")
+
+
+def assert_solved(A, b, result, rtol: float) -> None:
+    x, info = result[:2]
+    assert info == 0
+    assert x.shape == (A.shape[0],)
+    exact_x = x.astype(np.promote_types(x.dtype, np.float64))
+    assert np.linalg.norm(b - A @ exact_x) <= rtol * np.linalg.norm(b)
