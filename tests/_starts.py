@@ -46,8 +46,13 @@ def state() -> str:
     return _core.startup_report()["state"]
 
 
+def raw_phases() -> list[dict[str, Any]]:
+    """Much quicker than `phases`, which also reads the loaded libraries."""
+    return _core.startup_report()["phases"]
+
+
 def running_phase() -> str | None:
-    return next((p["name"] for p in _core.startup_report()["phases"] if p["running"]), None)
+    return next((phase["name"] for phase in raw_phases() if phase["running"]), None)
 
 
 def phases() -> dict[str, dict[str, Any]]:
