@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import threading
+import time
+import types
 
 import pytest
 
@@ -78,6 +80,27 @@ def test_exit_is_prompt_and_keeps_status_and_output(slow_call, phase, way, statu
     assert child.stdout.startswith("still in the buffer\n")
     assert child.stdout.endswith("handler ran\n")
     assert bool(child.stderr) == (way in ("exception", "ctrl-c")), child.stderr
+
+
+def leave_while_a_library_is_sought(pause):
+    def search(_):
+        searching.set()
+        while True:
+            time.sleep(pause)
+
+    searching = threading.Event()
+    sys.modules["cuda.pathfinder"] = types.SimpleNamespace(
+        load_nvidia_dynamic_lib=search, DynamicLibNotFoundError=LookupError
+    )
+    cgpu.init(wait=False, libraries=["cublas"])
+    searching.wait()
+    sys.exit(7)
+
+
+@pytest.mark.parametrize("pause", [0.001, FOREVER])
+def test_exit_while_the_starting_thread_runs_python(pause):
+    child = run(stand_in(), leave_while_a_library_is_sought, pause=pause, seconds=30)
+    assert (child.returncode, child.stderr) == (7, "")
 
 
 def be_barred_from_the_card():
