@@ -39,7 +39,8 @@ def stand_in(**settings: Any) -> Environment:
         pytest.skip(reason)
     variables = _without_tuning(environment(**settings))
     variables.pop("CUDA_VISIBLE_DEVICES", None)
-    return variables
+    # Beside other tests, threads that spin make each of many tiny solves take a fifth of a second.
+    return {"OMP_WAIT_POLICY": "passive"} | variables
 
 
 def _without_tuning(variables: Environment) -> Environment:
