@@ -49,7 +49,12 @@ def as_vector(operand: Any, name: str, n: int) -> NDArray[Any]:
         raise ValueError(
             f"{name} must be a dense array of shape ({n},) or ({n}, 1) to match A, not {found}"
         )
-    if vector.dtype.kind not in "biufcO":
+    if vector.dtype == object:
+        try:
+            vector = vector.astype(complex if any(map(np.iscomplexobj, vector.flat)) else float)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{name} must hold numbers: {error}") from error
+    if vector.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers, not {vector.dtype}")
     return vector.reshape(n)
 
@@ -63,7 +68,9 @@ def solve_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
 
 def _square(operator: Any, name: str) -> Any:
     shape = tuple(operator.shape)
-    if len(shape) != 2 or shape[0] != shape[1]:
+    if len(shape) != 2:
+        raise ValueError(f"{name} has shape {shape}; expected 2-D")
+    if shape[0] != shape[1]:
         raise ValueError(f"{name} must be a square matrix, but has shape {shape}")
     return operator
 

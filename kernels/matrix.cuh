@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/grid.cuh"
+#include "kernels/loads.cuh"
 
 __device__ inline int64_t read_index(const card_matrix &a, const void *indices, int64_t at)
 {
@@ -74,8 +75,35 @@ template <class T> __device__ void lay_out(const lay_out_args &args)
 /* As many entries as a thread can have in flight within 64 registers. */
 template <class T> constexpr int ENTRIES_IN_FLIGHT = 32 / sizeof(T);
 
-/* A lane for each row. The lanes vote on which rows still have entries, which tells each where
- * its next one lies. Long rows count as empty and are not stored. */
+/* Adds the first `present` of a batch of entries, which lie at place(0), place(1) and so on.
+ * An absent one is read from place 0 and dropped: under a condition, the compiler would issue the
+ * loads one after another. */
+template <class Sum, class T, class Offset, class Place>
+__device__ Sum add_batch(Sum sum, const T *values, const Offset *offsets, const T *x, int row,
+                         int present, Place place)
+{
+    constexpr int BATCH = ENTRIES_IN_FLIGHT<T>;
+    T value[BATCH], gathered[BATCH];
+    int offset[BATCH];
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) {
+        const auto at = place(i);
+        offset[i] = read_once(offsets + (i < present ? at : 0));
+        value[i] = read_once(values + (i < present ? at : 0));
+    }
+#pragma unroll
+    for (int i = 0; i < BATCH; i++)
+        gathered[i] = x[unsigned(i < present ? row + offset[i] : 0)];
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) {
+        const Sum more = multiply_add(as<Sum>(value[i]), as<Sum>(gathered[i]), sum);
+        sum = i < present ? more : sum;
+    }
+    return sum;
+}
+
+/* A lane for each row. While all rows have entries left, those lie a warp apart; after that the
+ * lanes vote, which tells each where its next one lies. Long rows count as empty. */
 template <class Sum, class T, class Offset, class Store>
 __device__ void multiply_short_rows(const card_matrix &a, const T *values, const Offset *offsets,
                                     const T *x, Rows rows, Store store)
@@ -86,35 +114,28 @@ __device__ void multiply_short_rows(const card_matrix &a, const T *values, const
     int64_t start = row_start(a, row), end = row_start(a, row + 1);
     while (row < rows.first + rows.count) {
         const bool is_long = end - start > a.longest_short_row;
-        const int length = is_long ? 0 : int(end - start);
+        int left = is_long ? 0 : int(end - start);
         const int64_t slice_start = __shfl_sync(ALL_LANES, start, 0);
-        const T *slice_values = values + slice_start, *near = x + row;
-        const Offset *slice_offsets = offsets + slice_start;
+        const T *slice_values = opaque(values + slice_start);
+        const Offset *slice_offsets = opaque(offsets + slice_start);
         const int next_row = row + int(blockDim.x);
         start = row_start(a, next_row); /* fetched a slice ahead, to hide its latency */
         end = row_start(a, next_row + 1);
 
         Sum sum{};
-        int taken = 0;
-        for (int rank = 0; __any_sync(ALL_LANES, rank < length); rank += BATCH) {
-            T value[BATCH], gathered[BATCH];
-            int offset[BATCH];
-#pragma unroll
-            for (int i = 0; i < BATCH; i++) {
-                const bool present = rank + i < length;
-                const unsigned voters = __ballot_sync(ALL_LANES, present);
-                const int at = taken + __popc(voters & lanes_below);
+        unsigned taken = 0;
+#pragma unroll 1
+        for (; !__any_sync(ALL_LANES, left < BATCH); left -= BATCH, taken += BATCH * WARP)
+            sum = add_batch(sum, slice_values + (taken + lane()), slice_offsets + (taken + lane()),
+                            x, row, BATCH, [](int i) { return i * WARP; });
+#pragma unroll 1
+        for (; __any_sync(ALL_LANES, left > 0); left -= BATCH)
+            sum = add_batch(sum, slice_values, slice_offsets, x, row, left, [&](int i) {
+                const unsigned voters = __ballot_sync(ALL_LANES, i < left);
+                const unsigned at = taken + __popc(voters & lanes_below);
                 taken += __popc(voters);
-                offset[i] = present ? slice_offsets[at] : 0;
-                value[i] = present ? slice_values[at] : T{};
-            }
-#pragma unroll
-            for (int i = 0; i < BATCH; i++)
-                gathered[i] = rank + i < length ? near[offset[i]] : T{};
-#pragma unroll
-            for (int i = 0; i < BATCH; i++)
-                sum = multiply_add(as<Sum>(value[i]), as<Sum>(gathered[i]), sum);
-        }
+                return at;
+            });
         if (!is_long)
             store(row, sum);
         row = next_row;
@@ -130,21 +151,12 @@ __device__ void multiply_segments(const card_matrix &a, const T *values, const O
     const int segments = a.first_segment[a.long_rows];
     for (int s = warp() * gridDim.x + blockIdx.x; s < segments; s += warps() * gridDim.x) {
         const row_segment segment = a.segments[s];
-        const T *segment_values = values + segment.start, *near = x + segment.row;
-        const Offset *segment_offsets = offsets + segment.start;
         Sum sum{};
-        for (int first = lane(); first < segment.entries; first += BATCH * WARP) {
-            T value[BATCH], gathered[BATCH];
-#pragma unroll
-            for (int i = 0; i < BATCH; i++) {
-                const int at = first + i * WARP;
-                value[i] = at < segment.entries ? segment_values[at] : T{};
-                gathered[i] = at < segment.entries ? near[segment_offsets[at]] : T{};
-            }
-#pragma unroll
-            for (int i = 0; i < BATCH; i++)
-                sum = multiply_add(as<Sum>(value[i]), as<Sum>(gathered[i]), sum);
-        }
+#pragma unroll 1
+        for (int first = lane(); first < segment.entries; first += BATCH * WARP)
+            sum = add_batch(sum, opaque(values + segment.start), opaque(offsets + segment.start), x,
+                            segment.row, (segment.entries - first + WARP - 1) / WARP,
+                            [&](int i) { return unsigned(first + i * WARP); });
         sum = warp_sum(sum);
         if (lane() == 0)
             a.segment_sums[s] = to_cplx(sum);

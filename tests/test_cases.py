@@ -75,9 +75,12 @@ def test_case_repeated(case, precision, device):
 
 @pytest.mark.gpu
 @every_case
-@pytest.mark.parametrize("gmres", [cgpu.gmres, gmres_on_copies], ids=["small", "repeated"])
-def test_case_on_vendor_libraries(case, gmres):
-    case(partial(gmres, device="cuda", engine="vendor"))
+def test_case_on_vendor_libraries(case):
+    case(partial(cgpu.gmres, device="cuda", engine="vendor"))
+    # cuSPARSE rounds equal rows differently by their place, so copies of an ill-conditioned
+    # system part company, and their Krylov space no longer closes after one copy's n steps.
+    if case is not cases.case_condition_1e10_full_restart:
+        case(partial(gmres_on_copies, device="cuda", engine="vendor"))
 
 
 def test_repeated_cases_reach_mixed_precision(device):

@@ -182,7 +182,7 @@ def quota_here():
 def test_thread_count_is_obeyed_and_changes_no_bit():
     answers = []
     for count in 1, 2, 3, 7:
-        environment = this_machine(OMP_NUM_THREADS=str(count), OMP_WAIT_POLICY="passive")
+        environment = this_machine(OMP_NUM_THREADS=str(count))
         teams, bits = call(environment, threads_and_bits)
         assert teams == {min(count, quota_here())}
         answers.append(bits)
@@ -190,7 +190,7 @@ def test_thread_count_is_obeyed_and_changes_no_bit():
 
 
 @pytest.mark.skipif(quota_here() < 2, reason="the CPU quota allows one thread only")
-@in_child(this_machine, OMP_NUM_THREADS="2", OMP_WAIT_POLICY="passive")
+@in_child(this_machine, OMP_NUM_THREADS="2")
 def test_fork_after_a_threaded_solve():
     A, b = banded(THREADED)
     expected, _ = cgpu.gmres(A, b, device="cpu")

@@ -2,16 +2,17 @@
  * so the thread count cannot change a result. */
 #include "cpu/cpu.h"
 
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cpu/loops.h"
+#include "system/team.h"
 #include "system/threads.h"
 
 enum {
     MAX_SLABS = 256,
     MIN_SLAB_ROWS = 512,
+    PRODUCT_PARTS_PER_THREAD = 4,
     ROW_COST = 4, /* starting a row costs a product as much as this many entries */
 };
 
@@ -27,11 +28,6 @@ static row_range slab_rows(const cpu_backend *cpu, int slab)
     const int64_t units = cpu->base.length / VECTOR_PADDING;
     return (row_range){units * slab / cpu->slabs * VECTOR_PADDING,
                        units * (slab + 1) / cpu->slabs * VECTOR_PADDING};
-}
-
-static host_vectors on_host(const backend *be, vectors basis)
-{
-    return (host_vectors){basis.data, be->length, basis.count};
 }
 
 static void zero_from(const backend *be, void *vector, scalar_type type, int64_t row)
@@ -71,33 +67,74 @@ static int64_t balanced_start(const csr_matrix *a, int64_t rows, int part, int p
     return low;
 }
 
+typedef struct {
+    const linear_operator *op;
+    product_loop *loop;
+    int64_t rows;
+    int parts;
+    const void *in, *rhs;
+    void *out;
+} product;
+
+static void multiply_part(void *context, int part)
+{
+    const product *p = context;
+    const csr_matrix *a = &p->op->csr;
+    p->loop(a, p->op->gain, p->in, p->rhs, p->out,
+            (row_range){balanced_start(a, p->rows, part, p->parts),
+                        balanced_start(a, p->rows, part + 1, p->parts)});
+}
+
 static status cpu_multiply(backend *be, operator_role role, scalar_type type, const void *in,
                            const void *rhs, void *out, error *err)
 {
     (void)err;
     const linear_operator *op = &be->system->operators[role];
-    const int64_t rows = be->system->n;
-    product_loop *product = product_for(be->system->type, type, op->csr.wide_indices);
-#pragma omp parallel num_threads(be->threads)
-    {
-        const int part = omp_get_thread_num(), parts = omp_get_num_threads();
-        product(&op->csr, op->gain, in, rhs, out,
-                (row_range){balanced_start(&op->csr, rows, part, parts),
-                            balanced_start(&op->csr, rows, part + 1, parts)});
-    }
-    zero_from(be, out, type, rows);
+    product p = {.op = op,
+                 .loop = product_for(be->system->type, type, op->csr.wide_indices),
+                 .rows = be->system->n,
+                 .parts = be->threads > 1 ? be->threads * PRODUCT_PARTS_PER_THREAD : 1,
+                 .in = in,
+                 .rhs = rhs,
+                 .out = out};
+    for_each_piece(be->threads, p.parts, multiply_part, &p);
+    zero_from(be, out, type, p.rows);
     return OK;
+}
+
+/* The arguments of any of the sweep_loops. */
+typedef struct {
+    const cpu_backend *cpu;
+    const sweep_loops *loops;
+    host_vectors basis;
+    const cplx *weights;
+    double factor;
+    bool wide;
+    const void *in;
+    void *out;
+} sweep;
+
+static const cpu_backend *run_sweep(backend *be, vectors basis, void (*run)(void *, int), sweep s)
+{
+    s.cpu = (cpu_backend *)be;
+    s.loops = sweeps_for(basis.type);
+    s.basis = (host_vectors){basis.data, be->length, basis.count};
+    for_each_piece(be->threads, s.cpu->slabs, run, &s);
+    return s.cpu;
+}
+
+static void project_slab(void *context, int slab)
+{
+    const sweep *s = context;
+    s->loops->project(s->basis, s->in, slab_rows(s->cpu, slab),
+                      s->cpu->slab_sums + (size_t)slab * s->basis.count);
 }
 
 static status cpu_project(backend *be, vectors basis, const void *w, cplx *dots, error *err)
 {
     (void)err;
-    const cpu_backend *cpu = (cpu_backend *)be;
+    const cpu_backend *cpu = run_sweep(be, basis, project_slab, (sweep){.in = w});
     const size_t count = basis.count;
-#pragma omp parallel for num_threads(be->threads) schedule(static)
-    for (int slab = 0; slab < cpu->slabs; slab++)
-        sweeps_for(basis.type)
-            ->project(on_host(be, basis), w, slab_rows(cpu, slab), cpu->slab_sums + slab * count);
     memset(dots, 0, count * sizeof *dots);
     for (int slab = 0; slab < cpu->slabs; slab++)
         for (size_t i = 0; i < count; i++)
@@ -105,43 +142,54 @@ static status cpu_project(backend *be, vectors basis, const void *w, cplx *dots,
     return OK;
 }
 
+static void subtract_slab(void *context, int slab)
+{
+    const sweep *s = context;
+    s->cpu->slab_sums[slab].re =
+        s->loops->subtract(s->basis, s->weights, s->factor, s->in, s->out, slab_rows(s->cpu, slab));
+}
+
 static status cpu_subtract(backend *be, vectors basis, const cplx *weights, double factor,
                            const void *in, void *out, double *squares, error *err)
 {
     (void)err;
-    const cpu_backend *cpu = (cpu_backend *)be;
-    const sweep_loops *loops = sweeps_for(basis.type);
-#pragma omp parallel for num_threads(be->threads) schedule(static)
-    for (int slab = 0; slab < cpu->slabs; slab++)
-        cpu->slab_sums[slab].re =
-            loops->subtract(on_host(be, basis), weights, factor, in, out, slab_rows(cpu, slab));
+    const sweep s = {.weights = weights, .factor = factor, .in = in, .out = out};
+    const cpu_backend *cpu = run_sweep(be, basis, subtract_slab, s);
     *squares = 0;
     for (int slab = 0; slab < cpu->slabs; slab++)
         *squares += cpu->slab_sums[slab].re;
     return OK;
 }
 
+static void combine_slab(void *context, int slab)
+{
+    const sweep *s = context;
+    s->loops->combine(s->basis, s->weights, s->factor, s->wide, s->in, s->out,
+                      slab_rows(s->cpu, slab));
+}
+
 static status cpu_combine(backend *be, vectors basis, const cplx *weights, double factor,
                           const void *in, void *out, error *err)
 {
     (void)err;
-    const cpu_backend *cpu = (cpu_backend *)be;
-    const sweep_loops *loops = sweeps_for(basis.type);
     const bool wide = basis.type != be->system->type;
-#pragma omp parallel for num_threads(be->threads) schedule(static)
-    for (int slab = 0; slab < cpu->slabs; slab++)
-        loops->combine(on_host(be, basis), weights, factor, wide, in, out, slab_rows(cpu, slab));
+    run_sweep(be, basis, combine_slab,
+              (sweep){.weights = weights, .factor = factor, .wide = wide, .in = in, .out = out});
     return OK;
+}
+
+static void convert_slab(void *context, int slab)
+{
+    const sweep *s = context;
+    s->loops->convert(s->wide, s->in, s->factor, s->out, slab_rows(s->cpu, slab));
 }
 
 static status cpu_convert(backend *be, scalar_type in_type, const void *in, double factor,
                           scalar_type out_type, void *out, error *err)
 {
     (void)err;
-    const cpu_backend *cpu = (cpu_backend *)be;
-#pragma omp parallel for num_threads(be->threads) schedule(static)
-    for (int slab = 0; slab < cpu->slabs; slab++)
-        sweeps_for(out_type)->convert(in_type != out_type, in, factor, out, slab_rows(cpu, slab));
+    run_sweep(be, (vectors){.type = out_type}, convert_slab,
+              (sweep){.factor = factor, .wide = in_type != out_type, .in = in, .out = out});
     return OK;
 }
 
@@ -174,7 +222,8 @@ status cpu_backend_create(const linear_system *system, backend **created, error 
         .base = {.ops = &cpu_operations,
                  .system = system,
                  .length = round_up(system->n, VECTOR_PADDING),
-                 .threads = threads_for(step_work(system, false)),
+                 /* A dense product is nearly all of the work, and has NumPy's threads. */
+                 .threads = has_operator(system, DENSE) ? 1 : threads_for(step_work(system, false)),
                  .on_host = true},
         .slabs = (int)larger(1, smaller(MAX_SLABS, system->n / MIN_SLAB_ROWS)),
     };

@@ -9,7 +9,7 @@
 enum {
     MAX_ROWS = INT32_MAX - 4095, /* kernels number rows in 32 bits, and look a block ahead */
     /* With less work in a step, one more block costs more in the barriers than it saves. */
-    WORK_PER_BLOCK = 16384,
+    WORK_PER_BLOCK = 8192,
 };
 
 static size_t entry_bytes(const card_backend *gpu, int64_t entries)

@@ -1,6 +1,7 @@
 #include "cuda/layout.h"
 
 #include "cuda/memory.h"
+#include "system/team.h"
 
 enum {
     LONGEST_SHORT_ROW = 512,

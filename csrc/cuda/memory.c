@@ -1,5 +1,7 @@
 #include "cuda/memory.h"
 
+#include "system/team.h"
+
 enum {
     CACHED_SHARE = 32
 };

@@ -188,7 +188,7 @@ static void launch_starter(card_start *s)
     if (!start.begun)
         start.origin = seconds_now();
     start.begun = true;
-    const int refusal = start_background_thread(run_starts);
+    const int refusal = start_background_thread(run_starts, NULL);
     start.running = refusal == 0;
     if (refusal != 0) {
         error failure;

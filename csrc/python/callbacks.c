@@ -52,7 +52,10 @@ static status after_step(void *context, double relative_estimate)
 {
     python_call *call = context;
     enter_python(call);
-    return leave_python(call, notify(call->after_step, PyFloat_FromDouble(relative_estimate)));
+    PyArray_Descr *type = PyArray_DescrFromType(NPY_DOUBLE); /* SciPy passes a NumPy scalar */
+    PyObject *estimate = PyArray_Scalar(&relative_estimate, type, NULL);
+    Py_DECREF(type);
+    return leave_python(call, notify(call->after_step, estimate));
 }
 
 static status after_cycle(void *context, const void *x)

@@ -2,7 +2,7 @@
 #define IMPORTS_NUMPY
 #include "python/binding.h"
 
-#include "system/threads.h"
+#include "system/team.h"
 
 static status start_card(start_goal goal, bool required, bool wait, const caller_hooks *hooks,
                          error *err)
@@ -87,7 +87,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "cgpu._core",
 PyMODINIT_FUNC PyInit__core(void)
 {
     import_array();
-    prepare_threads_for_fork();
+    prepare_team_for_fork();
     gpu_set_up(find_library_in_python);
     return PyModule_Create(&definition);
 }

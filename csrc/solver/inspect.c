@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "system/team.h"
 #include "system/vectorise.h"
 
 enum {
-    ROWS_AT_ONCE = 256,
-    NUMBERS_AT_ONCE = 16384
+    PIECES = 128,
+    FEWEST_SHARED = 16384,
+    ROWS_AT_ONCE = 256
 };
 
 typedef struct {
@@ -33,36 +35,66 @@ static span span_of_columns(const csr_matrix *a, int64_t first, int64_t end)
                            : span_of_32(a->indices, first, end);
 }
 
+/* Measures the items from `first` to `end` of an array, by a number that is never negative. */
+typedef int64_t measure(const void *array, int64_t first, int64_t end);
+
+typedef struct {
+    measure *of;
+    const void *array;
+    int64_t count;
+    int64_t found[PIECES];
+} search;
+
+static void search_piece(void *context, int piece)
+{
+    search *s = context;
+    s->found[piece] = s->of(s->array, s->count * piece / PIECES, s->count * (piece + 1) / PIECES);
+}
+
+static int64_t largest(measure *of, const void *array, int64_t count, int threads)
+{
+    if (threads == 1 || count < FEWEST_SHARED)
+        return of(array, 0, count);
+    search s = {of, array, count, {0}};
+    for_each_piece(threads, PIECES, search_piece, &s);
+    int64_t most = 0;
+    for (int piece = 0; piece < PIECES; piece++)
+        most = larger(most, s.found[piece]);
+    return most;
+}
+
 /* Without their signs, floating-point numbers sort as their bits do, with NaN above infinity. */
-#define DEFINE_LARGEST(name, REAL, BITS, UNSIGNED_MASK)                                            \
-    VECTORISED static double name(const REAL *numbers, int64_t first, int64_t end)                 \
+#define DEFINE_MAGNITUDE(name, BITS, ALL_BUT_SIGN)                                                 \
+    VECTORISED static int64_t name(const void *numbers, int64_t first, int64_t end)                \
     {                                                                                              \
-        BITS largest = 0;                                                                          \
+        BITS most = 0;                                                                             \
         for (int64_t i = first; i < end; i++) {                                                    \
             BITS bits;                                                                             \
-            memcpy(&bits, &numbers[i], sizeof bits);                                               \
-            bits &= UNSIGNED_MASK;                                                                 \
-            largest = bits > largest ? bits : largest;                                             \
+            memcpy(&bits, (const BITS *)numbers + i, sizeof bits);                                 \
+            bits &= ALL_BUT_SIGN;                                                                  \
+            most = bits > most ? bits : most;                                                      \
         }                                                                                          \
-        REAL value;                                                                                \
-        memcpy(&value, &largest, sizeof value);                                                    \
-        return isnan(value) ? INFINITY : value;                                                    \
+        return most;                                                                               \
     }
-DEFINE_LARGEST(largest_float, float, int32_t, INT32_MAX)
-DEFINE_LARGEST(largest_double, double, int64_t, INT64_MAX)
+DEFINE_MAGNITUDE(float_magnitude, int32_t, INT32_MAX)
+DEFINE_MAGNITUDE(double_magnitude, int64_t, INT64_MAX)
 
-/* Of the real and imaginary parts. Infinite if any is NaN. */
+/* Of the real and imaginary parts. NaN if any is. */
 static double largest_part(const void *values, scalar_type type, int64_t count, int threads)
 {
     const int64_t parts = is_complex(type) ? 2 * count : count;
-    double largest = 0;
-#pragma omp parallel for num_threads(threads) if (parts > NUMBERS_AT_ONCE) reduction(max : largest)
-    for (int64_t first = 0; first < parts; first += NUMBERS_AT_ONCE) {
-        const int64_t end = smaller(first + NUMBERS_AT_ONCE, parts);
-        largest = fmax(largest, is_single(type) ? largest_float(values, first, end)
-                                                : largest_double(values, first, end));
+    if (is_single(type)) {
+        const union {
+            int32_t bits;
+            float value;
+        } most = {(int32_t)largest(float_magnitude, values, parts, threads)};
+        return most.value;
     }
-    return largest;
+    const union {
+        int64_t bits;
+        double value;
+    } most = {largest(double_magnitude, values, parts, threads)};
+    return most.value;
 }
 
 static int64_t first_not_finite(const char *values, scalar_type type)
@@ -81,25 +113,32 @@ static int64_t row_of_entry(const csr_matrix *a, int64_t entry)
     return row;
 }
 
+/* What a measure of the pattern gives where that is damaged. */
+#define DAMAGED INT64_MAX
+
+static int64_t longest_row(const void *matrix, int64_t first, int64_t end)
+{
+    int64_t longest = 0;
+    for (int64_t row = first; row < end; row++) {
+        const int64_t start = csr_row_start(matrix, row), next = csr_row_start(matrix, row + 1);
+        if (next < start || start < 0)
+            return DAMAGED;
+        longest = larger(longest, next - start);
+    }
+    return longest;
+}
+
 static status inspect_indptr(csr_matrix *a, int64_t rows, const char *name, int threads, error *err)
 {
     if (csr_row_start(a, 0) != 0)
         return FAIL(BAD_INPUT, "%s.indptr must start at 0, not %" PRId64, name,
                     csr_row_start(a, 0));
-    int64_t longest = 0, first_bad = rows;
-#pragma omp parallel for num_threads(threads) reduction(max : longest) reduction(min : first_bad)
-    for (int64_t row = 0; row < rows; row++) {
-        const int64_t start = csr_row_start(a, row), end = csr_row_start(a, row + 1);
-        if (end < start || start < 0)
-            first_bad = smaller(first_bad, row);
-        else
-            longest = larger(longest, end - start);
-    }
-    if (first_bad < rows)
-        return FAIL(BAD_INPUT, "%s.indptr decreases from %" PRId64 " to %" PRId64 " at %" PRId64,
-                    name, csr_row_start(a, first_bad), csr_row_start(a, first_bad + 1),
-                    first_bad + 1);
-    a->longest_row = longest;
+    a->longest_row = largest(longest_row, a, rows, threads);
+    for (int64_t at = 1; a->longest_row == DAMAGED && at <= rows; at++)
+        if (csr_row_start(a, at) < csr_row_start(a, at - 1))
+            return FAIL(BAD_INPUT,
+                        "%s.indptr decreases from %" PRId64 " to %" PRId64 " at %" PRId64, name,
+                        csr_row_start(a, at - 1), csr_row_start(a, at), at);
     a->entries = csr_row_start(a, rows);
     if (a->entries > a->capacity)
         return FAIL(BAD_INPUT,
@@ -121,33 +160,41 @@ static status refuse_index(const csr_matrix *a, int64_t columns, const char *nam
     }
 }
 
+typedef struct {
+    const csr_matrix *a;
+    int64_t columns;
+} pattern;
+
+/* Taking many rows at once overstates the reach a little, and lets the loop vectorise. */
+static int64_t reach_of_rows(const void *context, int64_t first_row, int64_t end_row)
+{
+    const pattern *p = context;
+    int64_t reach = 0;
+    for (int64_t row = first_row; row < end_row; row += ROWS_AT_ONCE) {
+        const int64_t next = smaller(row + ROWS_AT_ONCE, end_row);
+        const int64_t first = csr_row_start(p->a, row), end = csr_row_start(p->a, next);
+        if (first == end)
+            continue;
+        const span used = span_of_columns(p->a, first, end);
+        if (used.lowest < 0 || used.highest >= p->columns)
+            return DAMAGED;
+        reach = larger(reach, larger(used.highest - row, next - 1 - used.lowest));
+    }
+    return reach;
+}
+
 status inspect_pattern(csr_matrix *a, int64_t rows, int64_t columns, const char *name, int threads,
                        error *err)
 {
     TRY(inspect_indptr(a, rows, name, threads, err));
-    /* Taking many rows at once overstates the reach a little, and lets the loop vectorise. */
-    int64_t reach = 0;
-    bool in_range = true;
-#pragma omp parallel for num_threads(threads) reduction(max : reach) reduction(&& : in_range)
-    for (int64_t row = 0; row < rows; row += ROWS_AT_ONCE) {
-        const int64_t end_row = smaller(row + ROWS_AT_ONCE, rows);
-        const int64_t first = csr_row_start(a, row), end = csr_row_start(a, end_row);
-        if (first == end)
-            continue;
-        const span used = span_of_columns(a, first, end);
-        if (used.lowest < 0 || used.highest >= columns)
-            in_range = false;
-        else
-            reach = larger(reach, larger(used.highest - row, end_row - 1 - used.lowest));
-    }
-    a->reach = reach;
-    return in_range ? OK : refuse_index(a, columns, name, err);
+    a->reach = largest(reach_of_rows, &(pattern){a, columns}, rows, threads);
+    return a->reach == DAMAGED ? refuse_index(a, columns, name, err) : OK;
 }
 
-static double gain_for(double largest, scalar_type type)
+static double gain_for(double size, scalar_type type)
 {
     const int limit = is_single(type) ? 100 : 1000;
-    return largest > 0 ? ldexp(1, (int)larger(-limit, smaller(limit, -ilogb(largest)))) : 1;
+    return size > 0 ? ldexp(1, (int)larger(-limit, smaller(limit, -ilogb(size)))) : 1;
 }
 
 status inspect_operator(linear_operator *op, scalar_type type, int64_t n, int threads, error *err)
@@ -155,11 +202,11 @@ status inspect_operator(linear_operator *op, scalar_type type, int64_t n, int th
     op->gain = 1;
     if (op->kind == SPARSE) {
         TRY(inspect_pattern(&op->csr, n, n, op->name, threads, err));
-        const double largest = largest_part(op->csr.values, type, op->csr.entries, threads);
-        if (!isfinite(largest))
+        const double size = largest_part(op->csr.values, type, op->csr.entries, threads);
+        if (!isfinite(size))
             return FAIL(BAD_INPUT, "%s contains NaN or infinity, in row %" PRId64, op->name,
                         row_of_entry(&op->csr, first_not_finite(op->csr.values, type)));
-        op->gain = gain_for(largest, type);
+        op->gain = gain_for(size, type);
     } else if (op->kind == DENSE && !isfinite(largest_part(op->dense, type, n * n, threads))) {
         const int64_t at = first_not_finite(op->dense, type);
         return FAIL(BAD_INPUT, "%s contains NaN or infinity, in row %" PRId64, op->name,
@@ -171,10 +218,10 @@ status inspect_operator(linear_operator *op, scalar_type type, int64_t n, int th
 status inspect_vector(const void *vector, scalar_type type, int64_t n, const char *name,
                       int threads, bool *is_zero, error *err)
 {
-    const double largest = largest_part(vector, type, n, threads);
-    if (!isfinite(largest))
+    const double size = largest_part(vector, type, n, threads);
+    if (!isfinite(size))
         return FAIL(BAD_INPUT, "%s contains NaN or infinity, at index %" PRId64, name,
                     first_not_finite(vector, type));
-    *is_zero = largest == 0;
+    *is_zero = size == 0;
     return OK;
 }

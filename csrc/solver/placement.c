@@ -13,7 +13,6 @@ enum {
     MIXED_FROM_UNKNOWNS = 5000,
     /* With less work in a step, a card's barriers cost more than the CPU's whole step. */
     CARD_FROM_STEP_WORK = 150000,
-    CORES_FOR_THE_DRIVER = 2,
 };
 
 /* "auto" starts the driver once a solve has run this long and expects to need this much more. */
@@ -22,6 +21,7 @@ enum {
 /* What moving to a ready card costs, on a slow bus. */
 #define MOVE_SECONDS 0.002
 #define MOVE_BYTES_PER_SECOND 8e9
+#define USUAL_START_SECONDS 0.5
 #define SLOW_START_SECONDS 5.0
 
 typedef struct {
@@ -124,11 +124,13 @@ static double move_seconds(const linear_system *system)
     return MOVE_SECONDS + (double)entries * (double)entry_bytes / MOVE_BYTES_PER_SECOND;
 }
 
-/* The driver starts far more slowly when every core is busy, and stalls the team meanwhile. */
-static int team_beside_driver(int full_team)
+/* With nearly every core busy the driver starts up to a fifth later, which costs more than those
+ * cores gain. Once it is late anyway, the CPU may have to finish the solve, and takes them back. */
+static int team_beside_driver(int full_team, double elapsed)
 {
     const int cores = usable_cores();
-    return (int)smaller(full_team, cores - smaller(CORES_FOR_THE_DRIVER, cores / 4));
+    const int64_t spared = elapsed < USUAL_START_SECONDS ? cores / 2 : smaller(2, cores / 4);
+    return (int)smaller(full_team, cores < 4 ? cores : cores - spared);
 }
 
 static bool should_move(void *context, double shortfall, double steps_left)
@@ -146,7 +148,7 @@ static bool should_move(void *context, double shortfall, double steps_left)
         state = START_RUNNING;
     }
     watch->cpu->threads =
-        state == START_RUNNING ? team_beside_driver(watch->full_team) : watch->full_team;
+        state == START_RUNNING ? team_beside_driver(watch->full_team, elapsed) : watch->full_team;
     return state == START_READY && remaining > move_seconds(j->system);
 }
 

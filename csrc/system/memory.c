@@ -2,14 +2,12 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 enum {
     ALIGNMENT = 256, /* what cuSPARSE and cuBLAS expect of an allocation */
     HUGE_PAGE_BYTES = 2 << 20,
-    COPY_PIECE_BYTES = 64 << 10,
 };
 
 void *carve(arena *plan, size_t count, size_t bytes_each)
@@ -36,14 +34,6 @@ status allocate(void **memory, size_t bytes, const char *purpose, error *err)
     if (is_large)
         (void)madvise(*memory, bytes, MADV_HUGEPAGE); /* only a hint */
     return OK;
-}
-
-void copy_in_parallel(void *to, const void *from, size_t bytes, int threads)
-{
-#pragma omp parallel for num_threads(threads) if (bytes > 4 * COPY_PIECE_BYTES) schedule(static)
-    for (size_t at = 0; at < bytes; at += COPY_PIECE_BYTES)
-        memcpy((char *)to + at, (const char *)from + at,
-               bytes - at < COPY_PIECE_BYTES ? bytes - at : COPY_PIECE_BYTES);
 }
 
 int64_t resident_bytes(void)

@@ -18,8 +18,6 @@ void *carve(arena *plan, size_t count, size_t bytes_each);
 /* Aligned for any vector instruction, and not zeroed. Release it with free(). */
 status allocate(void **memory, size_t bytes, const char *purpose, error *err);
 
-void copy_in_parallel(void *to, const void *from, size_t bytes, int threads);
-
 /* Zero where the system does not tell. */
 int64_t resident_bytes(void);
 

@@ -52,13 +52,13 @@ const char *library_path(const void *symbol)
     return dladdr(symbol, &found) ? found.dli_fname : NULL;
 }
 
-int start_background_thread(void *(*run)(void *))
+int start_background_thread(void *(*run)(void *), void *argument)
 {
     sigset_t all, callers;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &callers);
     pthread_t thread;
-    const int failure = pthread_create(&thread, NULL, run, NULL);
+    const int failure = pthread_create(&thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     return failure ? failure : pthread_detach(thread);
 }

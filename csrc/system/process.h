@@ -17,7 +17,7 @@ void *library_symbol(void *library, const char *name);
 const char *library_path(const void *symbol);
 
 /* A detached thread that receives no signals. Returns an errno value. */
-int start_background_thread(void *(*run)(void *));
+int start_background_thread(void *(*run)(void *), void *argument);
 
 /* If `is_stuck` when the process exits, it ends there, before any library's destructors. */
 void cut_exit_short_if(bool (*is_stuck)(void));

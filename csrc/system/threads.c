@@ -96,22 +96,16 @@ int usable_cores(void)
     return within_quota(omp_get_num_procs());
 }
 
+int allowed_threads(void)
+{
+    return within_quota(omp_get_max_threads());
+}
+
 int threads_for(int64_t work)
 {
     const int64_t wanted = work / WORK_PER_THREAD;
     if (wanted < 2)
         return 1;
-    const int allowed = within_quota(omp_get_max_threads());
+    const int allowed = allowed_threads();
     return wanted < allowed ? (int)wanted : allowed;
-}
-
-/* A child would wait for ever on the pool that libgomp believes it still has. */
-static void dismiss_pool(void)
-{
-    omp_pause_resource_all(omp_pause_soft);
-}
-
-void prepare_threads_for_fork(void)
-{
-    pthread_atfork(dismiss_pool, NULL, NULL);
 }

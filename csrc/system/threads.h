@@ -1,10 +1,13 @@
-/* How many threads to compute on, and how to keep them safe across fork. */
+/* How many threads to compute on. */
 #ifndef CGPU_SYSTEM_THREADS_H
 #define CGPU_SYSTEM_THREADS_H
 
 #include <stdint.h>
 
-/* The team for sweeps over `work` numbers: within OMP_NUM_THREADS and the CPU quota. */
+/* Within OMP_NUM_THREADS and the CPU quota. */
+int allowed_threads(void);
+
+/* As many of those as pay in sweeps over `work` numbers. */
 int threads_for(int64_t work);
 
 /* The processors that this process may keep busy. */
@@ -12,8 +15,5 @@ int usable_cores(void);
 
 /* The whole cores that the cgroups listed in `membership` allow, or INT_MAX. */
 int cores_in_quota(const char *membership, const char *cgroup_root);
-
-/* Call once, before any parallel region. */
-void prepare_threads_for_fork(void);
 
 #endif

@@ -1,0 +1,182 @@
+#include "system/team.h"
+
+#include <omp.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "system/clock.h"
+#include "system/process.h"
+#include "system/threads.h"
+
+enum {
+    MAX_MEMBERS = 256,
+    CACHE_LINE_PAIR = 128, /* processors fetch two lines at a time */
+    SPINS_PER_YIELD = 64,
+    COPY_PIECE_BYTES = 64 << 10,
+};
+
+/* Longer than the serial part of a step. */
+#define SLEEP_AFTER_SECONDS 3e-4
+
+typedef struct {
+    _Alignas(CACHE_LINE_PAIR) atomic_int unclaimed; /* of this member's share of the loop */
+    int end;                                        /* one past that share's last piece */
+    atomic_bool asleep;
+    sem_t alarm;
+} member;
+
+/* Member 0 is whoever holds `busy`. `run`, `context` and `end` are read only after a piece has
+ * been claimed, and until that piece is finished they cannot change. */
+static struct {
+    atomic_bool busy;
+    int size;
+    void (*run)(void *context, int piece);
+    void *context;
+    atomic_int sharers;
+    _Alignas(CACHE_LINE_PAIR) atomic_int unfinished;
+    member members[MAX_MEMBERS];
+} team;
+
+static void relax(unsigned spins)
+{
+    if (spins % SPINS_PER_YIELD == 0)
+        sched_yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
+static void work_off(member *owner)
+{
+    int done = 0;
+    for (int left = owner->unclaimed; left > 0;)
+        if (atomic_compare_exchange_weak(&owner->unclaimed, &left, left - 1)) {
+            team.run(team.context, owner->end - left);
+            done++;
+            left = owner->unclaimed;
+        }
+    if (done > 0)
+        team.unfinished -= done;
+}
+
+static void work(int self)
+{
+    const int sharers = team.sharers;
+    work_off(&team.members[self]);
+    for (int i = 1; i < sharers && team.unfinished > 0; i++)
+        work_off(&team.members[(self + i) % sharers]);
+}
+
+static void wake(member *m)
+{
+    if (m->asleep && atomic_exchange(&m->asleep, false))
+        sem_post(&m->alarm);
+}
+
+static void stand_by(member *self)
+{
+    const double sleep_at = seconds_now() + SLEEP_AFTER_SECONDS;
+    for (unsigned spins = 1; self->unclaimed == 0; spins++) {
+        relax(spins);
+        if (spins % SPINS_PER_YIELD == 0 && seconds_now() > sleep_at) {
+            self->asleep = true;
+            if (self->unclaimed > 0)
+                wake(self);
+            while (sem_wait(&self->alarm) != 0)
+                ;
+            return;
+        }
+    }
+}
+
+/* `range` is the first new member times MAX_MEMBERS, plus how many there are. */
+static void *host_members(void *range)
+{
+    const int first = (int)((intptr_t)range / MAX_MEMBERS);
+#pragma omp parallel num_threads((int)((intptr_t)range % MAX_MEMBERS))
+    for (const int self = first + omp_get_thread_num();;) {
+        stand_by(&team.members[self]);
+        work(self);
+    }
+    return NULL;
+}
+
+/* All that are allowed join at once, so that OpenMP can spread them over its places. */
+static void recruit(void)
+{
+    const int first = team.size > 0 ? team.size : 1, allowed = allowed_threads();
+    const int size = allowed < MAX_MEMBERS ? allowed : MAX_MEMBERS;
+    for (int i = first; i < size; i++)
+        sem_init(&team.members[i].alarm, 0, 0);
+    const intptr_t range = first * MAX_MEMBERS + size - first;
+    const bool grew = size > first && start_background_thread(host_members, (void *)range) == 0;
+    team.size = grew ? size : first;
+}
+
+static void share_out(int sharers, int64_t pieces)
+{
+    team.sharers = sharers;
+    team.unfinished = (int)pieces;
+    for (int i = sharers - 1; i >= 0; i--) {
+        member *m = &team.members[i];
+        m->end = (int)(pieces * (i + 1) / sharers);
+        atomic_store_explicit(&m->unclaimed, m->end - (int)(pieces * i / sharers),
+                              memory_order_release);
+    }
+    atomic_thread_fence(memory_order_seq_cst);
+    for (int i = 1; i < sharers; i++)
+        wake(&team.members[i]);
+}
+
+void for_each_piece(int threads, int pieces, void (*run)(void *context, int piece), void *context)
+{
+    if (threads == 1 || pieces <= 1 || atomic_exchange(&team.busy, true)) {
+        for (int piece = 0; piece < pieces; piece++)
+            run(context, piece);
+        return;
+    }
+    if (threads > team.size)
+        recruit();
+    team.run = run;
+    team.context = context;
+    share_out(threads < team.size ? threads : team.size, pieces);
+    work(0);
+    for (unsigned spins = 1; team.unfinished > 0; spins++)
+        relax(spins);
+    team.busy = false;
+}
+
+/* A child has none of the threads. Its new host gets a new pool from OpenMP. */
+static void forget_members(void)
+{
+    memset(&team, 0, sizeof team);
+}
+
+void prepare_team_for_fork(void)
+{
+    pthread_atfork(NULL, NULL, forget_members);
+}
+
+typedef struct {
+    char *to;
+    const char *from;
+    size_t bytes;
+} copy;
+
+static void copy_piece(void *context, int piece)
+{
+    const copy *c = context;
+    const size_t at = (size_t)piece * COPY_PIECE_BYTES, rest = c->bytes - at;
+    memcpy(c->to + at, c->from + at, rest < COPY_PIECE_BYTES ? rest : COPY_PIECE_BYTES);
+}
+
+void copy_in_parallel(void *to, const void *from, size_t bytes, int threads)
+{
+    const int pieces = (int)((bytes + COPY_PIECE_BYTES - 1) / COPY_PIECE_BYTES);
+    for_each_piece(pieces > 4 ? threads : 1, pieces, copy_piece, &(copy){to, from, bytes});
+}

@@ -1,0 +1,22 @@
+/* Parallel loops that bear a busy machine.
+ *
+ * An OpenMP barrier waits for every thread and spins without yielding, so each one costs a time
+ * slice once two threads share a core, as they do after any NumPy call that leaves its own threads
+ * spinning. So the team lives in one OpenMP region that never ends, on a thread of its own, and a
+ * loop waits only for work that has been begun: what an absent member leaves, the others take. */
+#ifndef CGPU_SYSTEM_TEAM_H
+#define CGPU_SYSTEM_TEAM_H
+
+#include <stddef.h>
+
+/* Runs each piece once, on at most `threads` threads. A thread gets the same pieces from loop to
+ * loop while none falls behind, which keeps their data in its cache. If the team is busy with
+ * another loop, the caller works alone. */
+void for_each_piece(int threads, int pieces, void (*run)(void *context, int piece), void *context);
+
+/* Call once. */
+void prepare_team_for_fork(void);
+
+void copy_in_parallel(void *to, const void *from, size_t bytes, int threads);
+
+#endif
