@@ -148,7 +148,8 @@ __device__ void combine_rows(const Basis<T> &basis, int count, const T *weights,
 #pragma unroll
         for (int e = 0; e < Pack<T>::size; e++) {
             const int row = own.first + pack * Pack<T>::size + e;
-            const Double<T> step = as<Double<T>>(sum.entry[e]) * factor;
+            /* Rounded by itself, as on the CPU, so that it can cancel an entry of x exactly. */
+            const Double<T> step = rounded_product(as<Double<T>>(sum.entry[e]), factor);
             if (narrow)
                 static_cast<Double<T> *>(out)[row] = static_cast<const Double<T> *>(in)[row] + step;
             else

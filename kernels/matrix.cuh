@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/grid.cuh"
-#include "kernels/loads.cuh"
 
 __device__ inline int64_t read_index(const card_matrix &a, const void *indices, int64_t at)
 {
@@ -75,6 +74,16 @@ template <class T> __device__ void lay_out(const lay_out_args &args)
 /* As many entries as a thread can have in flight within 64 registers. */
 template <class T> constexpr int ENTRIES_IN_FLIGHT = 32 / sizeof(T);
 
+/* Hides how a pointer was formed. The compiler would redo that sum in 64 bits for every load. */
+template <class T> __device__ const T *opaque(const T *pointer)
+{
+#ifdef __CUDA_ARCH__
+    asm("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+#endif
+    return pointer;
+}
+
 /* Adds the first `present` of a batch of entries, which lie at place(0), place(1) and so on.
  * An absent one is read from place 0 and dropped: under a condition, the compiler would issue the
  * loads one after another. */
@@ -88,8 +97,8 @@ __device__ Sum add_batch(Sum sum, const T *values, const Offset *offsets, const 
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
         const auto at = place(i);
-        offset[i] = read_once(offsets + (i < present ? at : 0));
-        value[i] = read_once(values + (i < present ? at : 0));
+        offset[i] = offsets[i < present ? at : 0];
+        value[i] = values[i < present ? at : 0];
     }
 #pragma unroll
     for (int i = 0; i < BATCH; i++)

@@ -50,6 +50,17 @@ template <class R> __device__ Complex<R> multiply_add(Complex<R> a, Complex<R> b
     return {sum.re + a.re * b.re - a.im * b.im, sum.im + a.re * b.im + a.im * b.re};
 }
 
+/* A product that is never fused with a later addition. */
+__device__ inline double rounded_product(double a, double factor)
+{
+    return __dmul_rn(a, factor);
+}
+
+__device__ inline Complex<double> rounded_product(Complex<double> a, double factor)
+{
+    return {__dmul_rn(a.re, factor), __dmul_rn(a.im, factor)};
+}
+
 template <class R> __device__ R conjugate(R a)
 {
     return a;

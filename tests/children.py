@@ -39,8 +39,7 @@ def stand_in(**settings: Any) -> Environment:
         pytest.skip(reason)
     variables = _without_tuning(environment(**settings))
     variables.pop("CUDA_VISIBLE_DEVICES", None)
-    # Beside other tests, threads that spin make each of many tiny solves take a fifth of a second.
-    return {"OMP_WAIT_POLICY": "passive"} | variables
+    return variables
 
 
 def _without_tuning(variables: Environment) -> Environment:

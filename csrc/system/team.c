@@ -16,12 +16,13 @@
 enum {
     MAX_MEMBERS = 256,
     CACHE_LINE_PAIR = 128, /* processors fetch two lines at a time */
-    SPINS_PER_YIELD = 64,
+
     COPY_PIECE_BYTES = 64 << 10,
 };
 
-/* Longer than the serial part of a step. */
-#define SLEEP_AFTER_SECONDS 3e-4
+/* Longer than the serial part of a step. Yielding earlier would hand the core to any other
+ * spinning thread for a whole time slice. */
+#define SPIN_SECONDS 2e-4
 
 typedef struct {
     _Alignas(CACHE_LINE_PAIR) atomic_int unclaimed; /* of this member's share of the loop */
@@ -37,15 +38,13 @@ static struct {
     int size;
     void (*run)(void *context, int piece);
     void *context;
-    atomic_int sharers;
+    atomic_int sharers, leaders_core;
     _Alignas(CACHE_LINE_PAIR) atomic_int unfinished;
     member members[MAX_MEMBERS];
 } team;
 
-static void relax(unsigned spins)
+static void relax(void)
 {
-    if (spins % SPINS_PER_YIELD == 0)
-        sched_yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #endif
@@ -80,17 +79,28 @@ static void wake(member *m)
 
 static void stand_by(member *self)
 {
-    const double sleep_at = seconds_now() + SLEEP_AFTER_SECONDS;
-    for (unsigned spins = 1; self->unclaimed == 0; spins++) {
-        relax(spins);
-        if (spins % SPINS_PER_YIELD == 0 && seconds_now() > sleep_at) {
-            self->asleep = true;
-            if (self->unclaimed > 0)
-                wake(self);
-            while (sem_wait(&self->alarm) != 0)
-                ;
-            return;
-        }
+    const double sleep_at = seconds_now() + SPIN_SECONDS;
+    while (self->unclaimed == 0 && seconds_now() < sleep_at) {
+        if (sched_getcpu() == team.leaders_core)
+            sched_yield();
+        relax();
+    }
+    if (self->unclaimed > 0)
+        return;
+    self->asleep = true;
+    if (self->unclaimed > 0)
+        wake(self);
+    while (sem_wait(&self->alarm) != 0)
+        ;
+}
+
+static void await_members(void)
+{
+    const double yield_at = seconds_now() + SPIN_SECONDS;
+    while (team.unfinished > 0) {
+        if (seconds_now() > yield_at)
+            sched_yield();
+        relax();
     }
 }
 
@@ -121,6 +131,7 @@ static void recruit(void)
 static void share_out(int sharers, int64_t pieces)
 {
     team.sharers = sharers;
+    team.leaders_core = sched_getcpu();
     team.unfinished = (int)pieces;
     for (int i = sharers - 1; i >= 0; i--) {
         member *m = &team.members[i];
@@ -146,8 +157,7 @@ void for_each_piece(int threads, int pieces, void (*run)(void *context, int piec
     team.context = context;
     share_out(threads < team.size ? threads : team.size, pieces);
     work(0);
-    for (unsigned spins = 1; team.unfinished > 0; spins++)
-        relax(spins);
+    await_members();
     team.busy = false;
 }
 

@@ -67,6 +67,11 @@ inline bool __any_sync(unsigned mask, bool vote)
     return __ballot_sync(mask, vote) != 0;
 }
 
+inline double __dmul_rn(double a, double b)
+{
+    return a * b;
+}
+
 inline int __popc(unsigned bits)
 {
     return __builtin_popcount(bits);
