@@ -2,10 +2,6 @@
 #include "cpu/loops.h"
 #include "system/vectorise.h"
 
-enum {
-    PREFETCH_ENTRIES = 384
-};
-
 #define VALUE float
 #define REAL float
 #define PARTS 1

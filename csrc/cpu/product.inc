@@ -13,14 +13,6 @@ INLINED cplx TYPED(term)(const csr_matrix *a, bool wide, int64_t entry, const RE
     return cplx_multiply(cplx_of(value[0], value[PARTS - 1]), cplx_of(x[0], x[PARTS - 1]));
 }
 
-/* One core's own prefetcher keeps too few loads in flight to draw its share of the bandwidth. */
-INLINED void TYPED(prefetch)(const csr_matrix *a, bool wide, int64_t entry)
-{
-    const uintptr_t ahead = entry + PREFETCH_ENTRIES;
-    __builtin_prefetch((const void *)((uintptr_t)a->values + ahead * PARTS * sizeof(VALUE)));
-    __builtin_prefetch((const void *)((uintptr_t)a->indices + ahead * (wide ? 8 : 4)));
-}
-
 INLINED void TYPED(product)(csr_matrix a, bool wide, double gain, const REAL *in, const REAL *rhs,
                             REAL *out, row_range rows)
 {
@@ -29,15 +21,12 @@ INLINED void TYPED(product)(csr_matrix a, bool wide, double gain, const REAL *in
     for (int64_t row = rows.first; row < rows.end; row++) {
         const int64_t end = csr_row_start(&a, row + 1);
         cplx sum = {0, 0};
-        TYPED(prefetch)(&a, wide, entry);
         /* Four terms are added among themselves first, to shorten the chain through `sum`. */
-        for (; entry + 4 <= end; entry += 4) {
-            TYPED(prefetch)(&a, wide, entry + 4);
+        for (; entry + 4 <= end; entry += 4)
             sum = cplx_add(sum, cplx_add(cplx_add(TYPED(term)(&a, wide, entry, in),
                                                   TYPED(term)(&a, wide, entry + 1, in)),
                                          cplx_add(TYPED(term)(&a, wide, entry + 2, in),
                                                   TYPED(term)(&a, wide, entry + 3, in))));
-        }
         for (; entry < end; entry++)
             sum = cplx_add(sum, TYPED(term)(&a, wide, entry, in));
         out[row * PARTS] = (REAL)(rhs ? rhs[row * PARTS] - sum.re : gain * sum.re);
