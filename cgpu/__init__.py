@@ -7,20 +7,30 @@ from cgpu._gmres import gmres
 from cgpu._startup import init, release
 
 __version__ = "0.1.0"
-__all__ = ["audit", "gmres", "init", "release", "startup_report"]
+__all__ = ["Result", "Solver", "audit", "gmres", "init", "precond", "release", "startup_report"]
 
-# These two take longer to import than a small solve takes to run.
-_LAZY_MODULES = {"audit": "cgpu._audit", "startup_report": "cgpu._report"}
+# These take longer to import than a small solve takes to run.
+_LAZY_MODULES = {
+    "Result": "cgpu._result",
+    "Solver": "cgpu._solver",
+    "audit": "cgpu._audit",
+    "precond": "cgpu.precond",
+    "startup_report": "cgpu._report",
+}
 
 if TYPE_CHECKING:
+    from cgpu import precond
     from cgpu._audit import audit
     from cgpu._report import startup_report
+    from cgpu._result import Result
+    from cgpu._solver import Solver
 else:
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY_MODULES:
             raise AttributeError(f"module 'cgpu' has no attribute {name!r}")
-        return getattr(importlib.import_module(_LAZY_MODULES[name]), name)
+        module = importlib.import_module(_LAZY_MODULES[name])
+        return module if name == "precond" else getattr(module, name)
 
     def __dir__() -> list[str]:
-        return sorted([*globals(), *_LAZY_MODULES])
+        return sorted({*globals(), *_LAZY_MODULES})

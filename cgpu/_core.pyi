@@ -1,31 +1,59 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from numpy.typing import NDArray
 
 from cgpu._raw import RawReport
 
+# cgpu/_operands.py lists the forms of operators and vectors.
+class _Options(TypedDict, total=False):
+    # Of a set-up.
+    type: int  # the place in "fdFD"; by default, from A and b
+    n: int
+    M: object
+    right: object
+    restart: int
+    device: str
+    card: int
+    precision: str
+    engine: str
+    caps: tuple[int, int, int]  # blocks, shared bytes, steps in a launch
+    # Of a solve.
+    rtol: float
+    atol: float
+    maxiter: int  # 0: ten times the number of unknowns
+    count_steps: bool
+    time_limit: float
+    stall: bool  # stop when stalled
+    patience: float
+    after_step: Callable[[float], object] | None  # True stops the solve
+    after_cycle: Callable[[Any], object] | None
+    stats: dict[str, Any]  # filled in
+    # Of both.
+    array_card: int
+    warning_level: int
+
+# With b on a card, x is a DLPack capsule.
 def gmres(
-    A: object,  # a SciPy CSR matrix, a NumPy array, or a function of a vector
-    b: object,
-    x0: object = None,
-    *,
-    M: object = None,
-    right: object = None,
-    rtol: float = 1e-5,
-    atol: float = 0.0,
-    restart: int = 20,
-    maxiter: int = 0,  # 0: ten times the number of unknowns
-    count_steps: bool = False,
-    after_step: Callable[[float], object] | None = None,
-    after_cycle: Callable[[NDArray[Any]], object] | None = None,
-    device: str = "auto",
-    card: int = -1,
-    precision: str = "auto",
-    engine: str = "native",
-    caps: tuple[int, int, int] = (0, 0, 0),  # blocks, shared bytes, steps in a launch
-    stats: dict[str, Any] = ...,  # filled in
-) -> tuple[NDArray[Any], int]: ...
+    A: object, b: object, x0: object = None, **options: Unpack[_Options]
+) -> tuple[Any, int]: ...
+
+# Returns a handle, and the arrays that must live as long as it does.
+def create(A: object, **options: Unpack[_Options]) -> tuple[object, list[object]]: ...
+def solve(
+    handle: object, b: object, x0: object, /, **options: Unpack[_Options]
+) -> tuple[Any, int]: ...
+def update(handle: object, values: object, /, **options: Unpack[_Options]) -> None: ...
+def copy(to: NDArray[Any], source: NDArray[Any], /) -> None: ...
+def ilu_factor(matrix: object, /) -> int: ...
+def ilu_solve(factors: object, b: object, /) -> NDArray[Any]: ...
+def stream(card: int, /) -> int: ...
+
+# Returns the address, the element's code, bits and lanes, the shape and the strides.
+def describe_tensor(
+    capsule: object, /
+) -> tuple[int, tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None]: ...
+def download(card: int, address: int, to: NDArray[Any], /) -> None: ...
 def init(
     device: str = "auto",
     card: int = -1,

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import math
-import sys
 import warnings
-from numbers import Real
-from operator import index
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from cgpu import _core
-from cgpu._device import parse_device
-from cgpu._operands import as_operator, as_vector, for_core, solve_type
+from cgpu import _arguments, _core, _operands
+from cgpu._card_arrays import CardArray, CardFunction, ExportedVector
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike
 
 _UNTYPED_CALLBACK = (
     'cgpu.gmres called without specifying `callback_type`. As in SciPy it is taken as "legacy", '
@@ -41,15 +36,16 @@ def gmres(
     device: str | int | None = "auto",
     precision: Literal["auto", "full", "mixed"] = "auto",
     engine: Literal["native", "vendor"] = "native",
-) -> tuple[NDArray[Any], int]:
+) -> tuple[Any, int]:
     """Solve ``A x = b`` by restarted GMRES, as `scipy.sparse.linalg.gmres` does.
 
     Parameters
     ----------
     A : sparse matrix, ndarray or LinearOperator
-        Square, real or complex. CSR of the solve's type is read in place.
+        Square, real or complex. CSR of the solve's type is read in place, on the host or, from CuPy
+        or PyTorch, on the card.
     b : array_like
-        Of shape ``(n,)`` or ``(n, 1)``.
+        Of shape ``(n,)`` or ``(n, 1)``. If it is on a card, `x` is the same kind of array.
     x0 : array_like or "Mb", optional
         The first guess; zero by default.
     rtol, atol : float
@@ -58,8 +54,9 @@ def gmres(
         The steps in a cycle; 20 by default.
     maxiter : int, optional
         The most cycles, or steps under a "legacy" callback; ``10 * n`` by default.
-    M : sparse matrix, ndarray or LinearOperator, optional
-        An approximate inverse of `A`, applied on the left.
+    M : sparse matrix, ndarray, LinearOperator or str, optional
+        An approximate inverse of `A`, applied on the left; or any preconditioner that `Solver`
+        takes.
     callback : callable, optional
         Called with what `callback_type` selects.
     callback_type : {"x", "pr_norm", "legacy"}, optional
@@ -67,10 +64,12 @@ def gmres(
         residual's norm over that of `b` after each step.
     device : {"auto", "cpu", "cuda", "cuda:N"} or int
         "auto" never waits for CUDA to start: it begins on the CPU, and moves a long solve to the
-        card. ``CGPU_DEVICE`` overrides "auto". A named device is used, or the call raises.
+        card, unless an operator is a function on the host. ``CGPU_DEVICE`` overrides "auto". A
+        named device is used, or the call raises.
     precision : {"auto", "full", "mixed"}
         "mixed" runs cycles in single precision while that works; `x` and its residual keep the
-        inputs' precision. "auto" does so from 5,000 unknowns, unless there is a callback.
+        inputs' precision. "auto" does so from 5,000 unknowns and a restart of 5, unless there is a
+        callback. Both need `A` and `M` to be sparse.
     engine : {"native", "vendor"}
         On a card, use cgpu's kernels, or cuSPARSE and cuBLAS in full precision.
 
@@ -125,60 +124,78 @@ def solve(
     engine: str = "native",
     right: Any = None,
     caps: dict[str, int] | None = None,
-) -> tuple[NDArray[Any], int, dict[str, Any]]:
+) -> tuple[Any, int, dict[str, Any]]:
     """`gmres`, which also tells where and how it ran.
 
     `right` is a flexible right preconditioner. `caps` makes a card act as a smaller one, by the
     keys "blocks", "shared_bytes" and "launch_steps".
     """
-    kind, card = parse_device(device)
-    _require_choice("precision", precision, ("auto", "full", "mixed"))
-    _require_choice("engine", engine, ("native", "vendor"))
-    if engine == "vendor" and kind == "cpu":
-        raise ValueError('engine="vendor" runs on a card, but the device is "cpu"')
     callback_type = _callback_type(callback, callback_type)
-
     canonical = engine == "vendor"
-    matrix = as_operator(A, "A", canonical=canonical)
+    matrix = _operands.as_operator(A, "A", canonical=canonical)
     n = matrix.shape[0]
-    b = as_vector(b, "b", n)
-    matrix_type = (matrix @ b).dtype if matrix.dtype is None else matrix.dtype
-    b = b.astype(solve_type(matrix_type, b.dtype), copy=False)
-    left = getattr(A, "psolve", None) if M is None else _preconditioner(M, "M", n, canonical)
+    b = _operands.as_vector(b, "b", n)
+    dtype = _operands.solve_type(_operands.type_of(matrix), b.dtype)
+    restart = _arguments.restart_length(20 if restart is None else restart, n)
+
+    def as_given(x: Any) -> Any:
+        return ExportedVector(x, b.card).to(b.namespace) if isinstance(b, CardArray) else x
+
+    options = _arguments.stopping_options(rtol, atol, maxiter)
+    if callback is not None and callback_type == "x":
+        options["after_cycle"] = lambda x: callback(as_given(x))
+    elif callback is not None:
+        # What this hook returns could stop the solve, which SciPy's callback cannot.
+        options["after_step"] = lambda estimate: (callback(estimate), None)[1]
+        options["count_steps"] = callback_type == "legacy"
+
+    if isinstance(M, str) and M == "auto":
+        from cgpu._solver import Solver
+
+        settings: dict[str, Any] = {"device": device, "precision": precision, "engine": engine}
+        with Solver(A, M, restart=restart, dtype=dtype, **settings) as solver:
+            result = solver._solve_one(b, _first_guess(x0, b, None, dtype), options)
+        return result.x, 0 if result.converged else options["maxiter"] or 10 * n, {}
+
+    M = _built(M, matrix)
+    left, right = (
+        None if P is None else _operands.preconditioner_for_core(P, n, dtype, canonical=canonical)
+        for P in (M, _built(right, matrix))
+    )
+    if M is None:
+        left = getattr(A, "psolve", None)
+    x0 = _first_guess(x0, b, M if hasattr(M, "_operand") else left, dtype)
+    card = _arguments.common_card(matrix, left, b, x0)
     caps = caps or {}
     stats: dict[str, Any] = {}
     x, info = _core.gmres(
-        for_core(matrix),
+        _operands.matrix_for_core(matrix, dtype),
         b,
-        _first_guess(x0, b, left),
+        x0,
         M=left,
-        right=None if right is None else _preconditioner(right, "right", n, canonical),
-        rtol=_tolerance("rtol", rtol, lowest=-math.inf),
-        atol=_tolerance("atol", atol, lowest=0),
-        restart=20 if restart is None else _count("restart", restart),
-        maxiter=0 if maxiter is None else _count("maxiter", maxiter),
-        count_steps=callback_type == "legacy",
-        after_step=None if callback_type == "x" else callback,
-        after_cycle=callback if callback_type == "x" else None,
-        device=kind,
-        card=card,
-        precision=precision,
-        engine=engine,
+        right=right,
+        restart=restart,
         caps=(caps.get("blocks", 0), caps.get("shared_bytes", 0), caps.get("launch_steps", 0)),
         stats=stats,
+        warning_level=3,
+        **_arguments.system_options(n, dtype),
+        **_arguments.placement_options(device, precision, engine, card),
+        **options,
     )
-    return x, info, stats
+    return as_given(x), info, stats
 
 
-def _require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        listed = ", ".join(f'"{choice}"' for choice in choices)
-        raise ValueError(f"{name} must be one of {listed}, not {value!r}")
+def _built(M: Any, matrix: Any) -> Any:
+    if not _operands.needs_building(M):
+        return M
+    from cgpu._preconditioners import build
+
+    return build(M, matrix)
 
 
 def _callback_type(callback: object, callback_type: str | None) -> str | None:
     if callback_type is not None:
-        _require_choice("callback_type", callback_type, ("x", "pr_norm", "legacy"))
+        _arguments.require_choice("callback_type", callback_type, ("x", "pr_norm", "legacy"))
     if callback is None:
         return None
     if not callable(callback):
@@ -188,43 +205,25 @@ def _callback_type(callback: object, callback_type: str | None) -> str | None:
     return callback_type or "legacy"
 
 
-def _tolerance(name: str, value: Any, *, lowest: float) -> float:
-    number = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
-    if not isinstance(number, Real) or not float(number) >= lowest:
-        kind = "a real, non-negative number" if lowest == 0 else "a real number"
-        raise ValueError(f"{name} must be {kind}, not {value!r}")
-    return float(number)
-
-
-def _count(name: str, value: Any) -> int:
-    try:
-        count = index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if count < 1:
-        raise ValueError(f"{name} must be at least 1, not {count}")
-    return min(count, sys.maxsize)
-
-
-def _preconditioner(operand: Any, name: str, n: int, canonical: bool) -> Any:
-    operator = as_operator(operand, name, canonical=canonical)
-    if operator.shape[0] != n:
-        raise ValueError(f"{name} has shape {tuple(operator.shape)}, but A has shape {(n, n)}")
-    return for_core(operator)
-
-
-def _first_guess(x0: Any, b: NDArray[Any], left: Any) -> NDArray[Any] | None:
+def _first_guess(x0: Any, b: Any, left: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(x0, str):
+        if x0 != "Mb":
+            raise ValueError(f'x0 must be an array or "Mb", not {x0!r}')
+        x0 = b if left is None else _precondition(left, _operands.on_host(b).astype(dtype))
     if x0 is None:
         return None
-    if not isinstance(x0, str):
-        return as_vector(x0, "x0", len(b))
-    if x0 != "Mb":
-        raise ValueError(f'x0 must be an array or "Mb", not {x0!r}')
-    if left is None:
-        return b
+    x0 = _operands.as_vector(x0, "x0", b.shape[0])
+    if isinstance(x0, CardArray):
+        _operands.require_fit(x0, "x0", dtype)
+    return x0
+
+
+def _precondition(left: Any, vector: Any) -> Any:
+    if isinstance(left, CardFunction):
+        return left.multiply(left.namespace.asarray(vector))
     if callable(left):
-        return as_vector(left(b.copy()), "x0", len(b))
+        return left(vector)
     if not isinstance(left, np.ndarray):
-        _core.check_pattern(left, "M", len(b), len(b), len(left.data))
+        left = _operands.checked_csr(_operands.on_host(left), "M")
     with np.errstate(all="ignore"):  # the extension names the operand that is not finite
-        return as_vector(left @ b, "x0", len(b))
+        return left @ vector

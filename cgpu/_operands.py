@@ -1,4 +1,8 @@
-"""What SciPy accepts as a matrix or a vector, in the forms that the extension reads."""
+"""What users pass as a matrix or a vector, in the forms that the extension reads.
+
+Those are a NumPy array, a function of a vector, or an object whose `format` is "csr", "factors"
+(ILU), "stages" (see _stages.py) or "card function"; and for a vector, also a CardArray.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +11,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cgpu import _core
+from cgpu._card_arrays import (
+    CardArray,
+    CardCsr,
+    as_card_operator,
+    card_of,
+    csr_from_parts,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+# What rounding may leave of an imaginary part, as after a Fourier transform and its inverse.
+_IMAGINARY_NOISE = 64
 
-def as_operator(operand: Any, name: str, *, canonical: bool) -> Any:
-    """Return a square CSR matrix, array or LinearOperator. A `canonical` CSR has no duplicates."""
+
+def as_operator(operand: Any, name: str, *, canonical: bool = False) -> Any:
+    """Return a square operator. A `canonical` CSR is on the host and has no duplicates."""
     if isinstance(operand, np.ndarray):
         return _square(np.atleast_2d(np.asarray(operand)), name)
 
@@ -22,6 +36,10 @@ def as_operator(operand: Any, name: str, *, canonical: bool) -> Any:
     if scipy.sparse.issparse(operand):
         matrix = _as_csr(_square(operand, name), name)
         return _without_duplicates(matrix, name) if canonical else matrix
+    if on_card := as_card_operator(operand, name):
+        if canonical and isinstance(on_card, CardCsr):
+            return _without_duplicates(_square(on_card, name).to_host(), name)
+        return _square(on_card, name)
 
     from scipy.sparse.linalg import aslinearoperator
 
@@ -29,34 +47,115 @@ def as_operator(operand: Any, name: str, *, canonical: bool) -> Any:
         operator = aslinearoperator(operand)
     except TypeError as error:
         raise TypeError(
-            f"{name} must be a sparse matrix, a NumPy array or a LinearOperator, "
+            f"{name} must be a sparse matrix, an array or a LinearOperator, "
             f"not {type(operand).__name__}"
         ) from error
     return _square(operator, name)
 
 
-def for_core(operator: Any) -> Any:
-    return getattr(operator, "matvec", operator)
+def type_of(operator: Any) -> np.dtype[Any]:
+    """A LinearOperator may leave its type unsaid."""
+    dtype: np.dtype[Any] | None = operator.dtype
+    if dtype is None:
+        dtype = (operator @ np.zeros(operator.shape[0], np.float32)).dtype
+    return np.dtype(dtype)
 
 
-def as_vector(operand: Any, name: str, n: int) -> NDArray[Any]:
+def matrix_for_core(operator: Any, dtype: np.dtype[Any]) -> Any:
+    if not hasattr(operator, "matvec"):
+        return operator
+    if dtype.kind == "c":
+        return operator.matvec
+
+    def real_product(vector: NDArray[Any]) -> Any:
+        product = operator.matvec(vector)
+        if np.iscomplexobj(product):
+            noise = _IMAGINARY_NOISE * np.finfo(dtype).eps * np.abs(product.real).max()
+            if np.abs(product.imag).max() > noise:
+                raise TypeError(
+                    "the product with A is complex, but the system is real; make b complex"
+                )
+        return product.real
+
+    return real_product
+
+
+def preconditioner_for_core(M: Any, n: int, dtype: np.dtype[Any], *, canonical: bool) -> Any:
+    """For an operator or a cgpu.precond.Preconditioner."""
+    operator = as_operator(M, "M", canonical=canonical)
+    if operator.shape[0] != n:
+        raise ValueError(f"M has shape {tuple(operator.shape)}, but A has shape {(n, n)}")
+    if isinstance(operator, CardCsr):
+        require_fit(operator, "M", dtype)
+    return getattr(operator, "_operand", getattr(operator, "matvec", operator))
+
+
+def needs_building(M: object) -> bool:
+    """Whether M is a name, a SuperLU object or a PyAMG hierarchy."""
+    return isinstance(M, str) or hasattr(M, "perm_c") or hasattr(M, "coarse_solver")
+
+
+def require_fit(operand: CardArray | CardCsr, name: str, dtype: np.dtype[Any]) -> None:
+    if operand.dtype.kind == "c" and dtype.kind != "c":
+        raise TypeError(f"{name} is complex, but the system is real; make b complex")
+
+
+def as_array(operand: Any, name: str) -> Any:
+    """A NumPy array of numbers, or a CardArray."""
+    if isinstance(operand, CardArray):
+        return operand
+    if card_of(operand) is not None:
+        return CardArray(operand, name)
     try:
-        vector = np.asarray(operand)
+        array = np.asarray(operand)
     except ValueError as error:
-        raise ValueError(f"{name} must have shape ({n},) or ({n}, 1): {error}") from error
+        raise ValueError(f"{name} must have a regular shape: {error}") from error
+    if array.dtype == object and array.ndim:
+        try:
+            array = array.astype(complex if any(map(np.iscomplexobj, array.flat)) else float)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{name} must hold numbers: {error}") from error
+    if array.dtype.kind not in "biufc" and array.ndim:
+        raise TypeError(f"{name} must hold numbers, not {array.dtype}")
+    return array
+
+
+def as_vector(operand: Any, name: str, n: int) -> Any:
+    vector = as_array(operand, name)
     if vector.shape not in ((n,), (n, 1)):
-        found = vector.shape if vector.ndim else f"a {type(operand).__name__}"
+        found = vector.shape or f"a {type(operand).__name__}"
         raise ValueError(
             f"{name} must be a dense array of shape ({n},) or ({n}, 1) to match A, not {found}"
         )
-    if vector.dtype == object:
-        try:
-            vector = vector.astype(complex if any(map(np.iscomplexobj, vector.flat)) else float)
-        except (TypeError, ValueError) as error:
-            raise TypeError(f"{name} must hold numbers: {error}") from error
-    if vector.dtype.kind not in "biufc":
-        raise TypeError(f"{name} must hold numbers, not {vector.dtype}")
-    return vector.reshape(n)
+    return vector if len(vector.shape) == 1 else column_of(vector, 0)
+
+
+def column_of(array: Any, index: int) -> Any:
+    return array.column(index) if isinstance(array, CardArray) else array[:, index]
+
+
+def on_host(array: Any) -> Any:
+    return array.to_host() if isinstance(array, (CardArray, CardCsr)) else array
+
+
+def copied(array: NDArray[Any], dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
+    """Copies on all threads, which also share the page faults."""
+    if (dtype is not None and dtype != array.dtype) or not array.flags.c_contiguous:
+        return np.array(array, dtype)
+    copy = np.empty_like(array)
+    _core.copy(copy, array)
+    return copy
+
+
+def checked_csr(matrix: Any, name: str) -> Any:
+    """A host CSR that SciPy can be trusted with, trimmed to its entries. It shares the arrays."""
+    n = matrix.shape[0]
+    _core.check_pattern(matrix, name, n, n, len(matrix.data))
+    entries = matrix.indptr[-1]
+    # A new object, since SciPy keeps what it learns of the order on the one that it is asked.
+    return csr_from_parts(
+        matrix.shape, matrix.indptr, matrix.indices[:entries], matrix.data[:entries]
+    )
 
 
 def solve_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -87,17 +186,21 @@ def _as_csr(matrix: Any, name: str) -> Any:
         for axis, indices in ("row", matrix.row), ("col", matrix.col):
             if indices.size and not 0 <= indices.min() <= indices.max() < n:
                 raise ValueError(f"{name}.{axis} holds an index out of range for a size of {n}")
+        # The conversion adds duplicates up, which would overflow a small integer.
+        data = matrix.data.astype(solve_type(matrix.dtype), copy=False)
+        matrix = type(matrix)((data, (matrix.row, matrix.col)), shape=matrix.shape)
     return matrix.tocsr()
 
 
 def _without_duplicates(matrix: Any, name: str) -> Any:
     """cuSPARSE may multiply wrongly by a matrix that has some."""
-    n = matrix.shape[0]
-    _core.check_pattern(matrix, name, n, n, len(matrix.data))
-    # A new object, since asking would leave its answer on the caller's, or find a stale one there.
-    view = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
-    if view.has_canonical_format:
-        return matrix
-    merged = view.copy()
-    merged.sum_duplicates()
-    return merged
+    view = checked_csr(matrix, name)
+    return matrix if view.has_canonical_format else canonical_copy(view, solve_type(view.dtype))
+
+
+def canonical_copy(matrix: Any, dtype: np.dtype[Any]) -> Any:
+    """With sorted rows and no duplicates."""
+    indptr, indices = matrix.indptr.astype(matrix.indices.dtype), copied(matrix.indices)
+    copy = csr_from_parts(matrix.shape, indptr, indices, copied(matrix.data, dtype))
+    copy.sum_duplicates()
+    return copy

@@ -37,6 +37,8 @@ def init(
     ------
     RuntimeError
         If a named card cannot be started, or a library is missing. Only with `wait`.
+    MemoryError
+        If a named card is too full to start on.
     """
     kind, card = parse_device(device)
     names = [libraries] if isinstance(libraries, str) else list(libraries)

@@ -158,15 +158,6 @@ __device__ void combine_rows(const Basis<T> &basis, int count, const T *weights,
     }
 }
 
-/* factor vector[row], from a vector that is double if `wide` and of type T otherwise. */
-template <class T>
-__device__ Double<T> scaled_entry(const void *vector, bool wide, int row, double factor)
-{
-    return (wide ? static_cast<const Double<T> *>(vector)[row]
-                 : as<Double<T>>(static_cast<const T *>(vector)[row])) *
-           factor;
-}
-
 /* dots[i] = vectors[i]^H w.
  * Split: even runs of rows for the blocks; the first block adds up their shares.
  * Bytes: (count + 1) n sizeof(T), with w read again from cache for each four vectors. */

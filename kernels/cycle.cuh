@@ -4,6 +4,8 @@
 #include "kernels/basis.cuh"
 #include "kernels/matrix.cuh"
 
+static_assert(sizeof(cycle_args) <= 4096);
+
 /* Every block keeps its own copy of the small problem and updates it from the same sums, so all
  * take the same decisions without telling each other. */
 struct CycleScalars {
@@ -103,10 +105,9 @@ template <class T> class Cycle
         return i < basis.resident ? basis.global : nullptr;
     }
 
-    __device__ const T *published(int i) const
+    __device__ T *published(int i) const
     {
-        return static_cast<const T *>(args.basis.data) +
-               (i < basis.resident ? 0 : i) * basis.length;
+        return static_cast<T *>(args.basis.data) + (i < basis.resident ? 0 : i) * basis.length;
     }
 
     __device__ void copy_small_problem(const void *from, void *to) const
@@ -127,20 +128,41 @@ template <class T> class Cycle
                 as<T>(scaled_entry<T>(args.start, args.narrow, own.first + i, args.start_factor));
     }
 
-    /* basis[step + 1] = M A basis[step]. A loop, so that the product is compiled once. */
+    __device__ T *stage_vector(int number, int step) const
+    {
+        if (number == STAGE_INPUT)
+            return published(step);
+        if (number == STAGE_DIRECTION)
+            return static_cast<T *>(args.directions) + step * basis.length;
+        return static_cast<T *>(args.op.vectors[number]);
+    }
+
+    /* From basis[step] to basis[step + 1]. */
     __device__ void apply_operator(int step) const
     {
-        const int products = args.preconditioner.rows > 0 ? 2 : 1;
-        T *between = static_cast<T *>(args.scratch);
 #pragma unroll 1
-        for (int i = 0; i < products; i++) {
-            const card_matrix &a = i == 0 ? args.matrix : args.preconditioner;
-            const Real<T> gain = Real<T>(remaining_gain(a, args.narrow));
-            T *out = i == products - 1 ? basis[step + 1] : between + own.first;
-            if (i > 0)
+        for (int i = 0; i < args.op.stage_count; i++) {
+            const stage &s = args.op.stages[i];
+            const card_matrix &a = args.op.matrices[s.matrix];
+            const Rows rows = a.rows == args.op.matrices[0].rows ? own : even_share(a.rows);
+            const Real<T> weight = Real<T>(stored_weight(a, s.weight, args.narrow));
+            if (i > 0) {
                 grid_barrier();
-            for_each_product<T>(a, args.narrow, i == 0 ? published(step) : between, own,
-                                [&](int row, T sum) { out[row - own.first] = sum * gain; });
+                if (scalars().state.end != CYCLE_RUNNING)
+                    return;
+            }
+            for_each_product<T>(
+                a, args.narrow, stage_vector(s.in, step), rows, [&](int row, T sum) {
+                    T value = sum * weight;
+                    if (s.rhs | s.scale | s.base)
+                        value =
+                            add_terms(value, stage_vector(s.rhs, step), args.op.vectors[s.scale],
+                                      stage_vector(s.base, step), args.narrow, row);
+                    if (s.out == STAGE_OUTPUT)
+                        basis[step + 1][row - own.first] = value;
+                    else
+                        stage_vector(s.out, step)[row] = value;
+                });
         }
     }
 
@@ -207,6 +229,8 @@ template <class T> class Cycle
         if (lane() == 0)
             finish_step(&shared.state, &h, &shared.w, Traits<T>::type, shared.squares);
         __syncwarp();
+        if (blockIdx.x == 0 && lane() == 0)
+            args.estimates[step] = shared.state.estimate;
         if (blockIdx.x == 0)
             for (int i = lane(); i <= step; i += WARP)
                 args.triangle[triangle_offset(step) + i] = h.column[i];
@@ -224,16 +248,19 @@ template <class T> class Cycle
             }
         }
         __syncthreads();
-        combine_rows(basis, columns, weights(), args.x_factor, args.narrow, args.x_in, args.x_out,
-                     own);
+        Basis<T> searched = basis;
+        if (args.directions)
+            searched = Basis<T>({args.directions, basis.length, columns}, own);
+        combine_rows(searched, columns, weights(), args.x_factor, args.narrow, args.x_in,
+                     args.x_out, own);
     }
 };
 
 /* Steps of GMRES until the cycle ends, and then x_out; or until `pause_at`, and then its state.
  * Split: each block owns a run of rows of about equal work, in every sweep.
  * Bytes of step j: the product's, and (2 j + 6) n sizeof(T) less what is in shared memory.
- * Grid barriers of a step: two for each Gram-Schmidt pass, one more with a preconditioner, and
- * one for each matrix that has long rows. */
+ * Grid barriers of a step: two for each Gram-Schmidt pass, one more for each stage of a
+ * preconditioner, and one for each product with long rows. */
 template <class T> __device__ void cycle(const cycle_args &args)
 {
     Cycle<T>(args).run();

@@ -3,10 +3,13 @@
 #define CGPU_KERNELS_LAUNCH_H
 
 #include "solver/hessenberg.h"
+#include "solver/stages.h"
 
 /* Each is compiled as NAME_f32, _f64, _c64 and _c128, takes one NAME_args by value, and is
  * launched cooperatively, with at least BLOCK_SCRATCH_BYTES of dynamic shared memory. */
-#define CGPU_KERNELS(X) X(lay_out) X(multiply) X(project) X(subtract) X(combine) X(convert) X(cycle)
+#define CGPU_KERNELS(X)                                                                            \
+    X(inspect)                                                                                     \
+    X(gather) X(lay_out) X(multiply) X(project) X(subtract) X(combine) X(convert) X(cycle)
 
 enum {
     WARP = 32,
@@ -34,9 +37,9 @@ typedef struct {
     cplx *segment_sums;
     double gain;
     int32_t rows, long_rows;
-    int32_t longest_short_row;
-    bool wide_indices;  /* `indptr` and the caller's columns are 64-bit, not 32-bit */
-    bool short_offsets; /* `offsets` are 16-bit, not 32-bit */
+    int32_t longest_short_row; /* negative: plain CSR, with a warp for each row */
+    bool wide_indices;         /* `indptr` and the caller's columns are 64-bit, not 32-bit */
+    bool short_offsets;        /* `offsets` are 16-bit, not 32-bit */
 } card_matrix;
 
 /* Vectors of `length` padded entries each, end to end. */
@@ -47,16 +50,31 @@ typedef struct {
 } card_vectors;
 
 typedef struct {
+    card_matrix matrix;  /* only its `indptr`, `rows` and `wide_indices` */
+    const void *columns; /* optional */
+    caller_array values;
+    int64_t count, column_count;
+    /* For each block: the largest real or imaginary part, and the reach. Infinite if damaged. */
+    cplx *found;
+} inspect_args;
+
+typedef struct {
+    caller_array in;
+    void *out;
+    int64_t rows;
+} gather_args;
+
+typedef struct {
     card_matrix matrix;
-    const void *columns, *values; /* a run of the caller's entries, as they came */
+    /* A run of the caller's entries, as they came. Without `columns`, only values are renewed. */
+    const void *columns;
+    caller_array values;
     int64_t first, count;
 } lay_out_args;
 
 typedef struct {
     card_matrix matrix;
-    const void *in;
-    const void *rhs; /* if set, out = rhs - A in; otherwise out = gain A in */
-    void *out;
+    product_terms terms;
     bool narrow;
 } multiply_args;
 
@@ -92,18 +110,39 @@ typedef struct {
     bool narrow_in, narrow_out;
 } convert_args;
 
+/* Enough for a V-cycle of seven levels, within the 4 KiB that a kernel's arguments may take. */
+enum {
+    MAX_FUSED_MATRICES = 26,
+    MAX_FUSED_STAGES = 48,
+    MAX_FUSED_VECTORS = 40
+};
+/* The step's vector in `directions`. */
+enum {
+    STAGE_DIRECTION = MAX_FUSED_VECTORS
+};
+
+/* The products that take a basis vector to the next: the preconditioners' and the matrix's. */
 typedef struct {
-    card_matrix matrix, preconditioner; /* no rows: no preconditioner */
-    cycle_state state;                  /* past its first step, the launch resumes from `saved` */
+    card_matrix matrices[MAX_FUSED_MATRICES]; /* the system's comes first */
+    void *vectors[MAX_FUSED_VECTORS];
+    stage stages[MAX_FUSED_STAGES];
+    int32_t stage_count;
+} fused_operator;
+
+typedef struct {
+    fused_operator op;
+    cycle_state state; /* past its first step, the launch resumes from `saved` */
     card_vectors basis;
+    void *directions;           /* if set, the solution is a sum of these and not of the basis */
     const int32_t *first_slice; /* of each block, and one past the last */
     const void *start, *x_in;
-    void *x_out, *scratch;
+    void *x_out;
     double start_factor, x_factor;
     void *partials; /* basis.count + 1 entries for each block */
     cplx *triangle;
     void *saved; /* hessenberg_bytes() */
     cycle_state *result;
+    double *estimates;     /* after each step */
     int32_t pause_at;      /* leave after this step, if the cycle has not ended */
     int32_t resident;      /* how many basis vectors live in shared memory */
     int32_t resident_rows; /* and the rows that each has room for */

@@ -1,4 +1,4 @@
-/* The card's sparse matrix (see card_matrix): laying it out, and multiplying by it. */
+/* Products with the card's sparse matrix (see card_matrix). */
 #pragma once
 
 #include "kernels/grid.cuh"
@@ -27,48 +27,6 @@ template <class Before> __device__ int first_not(int count, Before before)
             count = middle;
     }
     return low;
-}
-
-/* Where entry `rank` of `row` lives. */
-__device__ inline int64_t entry_position(const card_matrix &a, int row, int64_t rank)
-{
-    const int first = row / WARP * WARP;
-    const bool is_long = row_start(a, row + 1) - row_start(a, row) > a.longest_short_row;
-    int64_t start = row_start(a, first), position = start + (is_long ? rank : 0);
-#pragma unroll 4
-    for (int other = first; other < first + WARP; other++) {
-        const int64_t end = row_start(a, other + 1), length = end - start;
-        start = end;
-        if (length > a.longest_short_row)
-            position += is_long && other < row ? length : 0;
-        else
-            position += is_long ? length : smaller(length, rank + (other < row));
-    }
-    return position;
-}
-
-/* Moves a run of the caller's CSR entries to their places.
- * Split: a thread for each entry, so a run may begin and end anywhere, even inside a row.
- * Bytes: each entry is read once and written once in each precision; indptr stays in cache. */
-template <class T> __device__ void lay_out(const lay_out_args &args)
-{
-    const card_matrix &a = args.matrix;
-    const int64_t threads = int64_t(gridDim.x) * blockDim.x;
-    for (int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < args.count; i += threads) {
-        const int64_t entry = args.first + i;
-        const int row = first_not(a.rows, [&](int r) { return row_start(a, r + 1) <= entry; });
-        const int64_t position = entry_position(a, row, entry - row_start(a, row));
-        const int64_t offset = read_index(a, args.columns, i) - row;
-        if (a.short_offsets)
-            static_cast<int16_t *>(a.offsets)[position] = int16_t(offset);
-        else
-            static_cast<int32_t *>(a.offsets)[position] = int32_t(offset);
-        const T value = static_cast<const T *>(args.values)[i];
-        static_cast<T *>(a.values)[position] = value;
-        if (a.narrow_values)
-            static_cast<Single<T> *>(a.narrow_values)[position] =
-                as<Single<T>>(value * Real<T>(a.gain));
-    }
 }
 
 /* As many entries as a thread can have in flight within 64 registers. */
@@ -151,22 +109,41 @@ __device__ void multiply_short_rows(const card_matrix &a, const T *values, const
     }
 }
 
+/* One warp's sum over a run of a row's entries that lie in order. */
+template <class Sum, class T, class Offset>
+__device__ Sum sum_run(const T *values, const Offset *offsets, const T *x, row_segment run)
+{
+    Sum sum{};
+#pragma unroll 1
+    for (int first = lane(); first < run.entries; first += ENTRIES_IN_FLIGHT<T> * WARP)
+        sum = add_batch(sum, opaque(values + run.start), opaque(offsets + run.start), x, run.row,
+                        (run.entries - first + WARP - 1) / WARP,
+                        [&](int i) { return unsigned(first + i * WARP); });
+    return warp_sum(sum);
+}
+
+/* A warp for each row, for a matrix with too few rows to give each lane one. */
+template <class Sum, class T, class Offset, class Store>
+__device__ void multiply_plain_rows(const card_matrix &a, const T *values, const Offset *offsets,
+                                    const T *x, Rows rows, Store store)
+{
+    for (int row = rows.first + warp(); row < rows.first + rows.count; row += warps()) {
+        const int64_t start = row_start(a, row);
+        const Sum sum =
+            sum_run<Sum>(values, offsets, x, {start, row, int(row_start(a, row + 1) - start)});
+        if (lane() == 0)
+            store(row, sum);
+    }
+}
+
 /* A warp for each segment, dealt over the whole grid whoever owns the row. */
 template <class Sum, class T, class Offset>
 __device__ void multiply_segments(const card_matrix &a, const T *values, const Offset *offsets,
                                   const T *x)
 {
-    constexpr int BATCH = ENTRIES_IN_FLIGHT<T>;
     const int segments = a.first_segment[a.long_rows];
     for (int s = warp() * gridDim.x + blockIdx.x; s < segments; s += warps() * gridDim.x) {
-        const row_segment segment = a.segments[s];
-        Sum sum{};
-#pragma unroll 1
-        for (int first = lane(); first < segment.entries; first += BATCH * WARP)
-            sum = add_batch(sum, opaque(values + segment.start), opaque(offsets + segment.start), x,
-                            segment.row, (segment.entries - first + WARP - 1) / WARP,
-                            [&](int i) { return unsigned(first + i * WARP); });
-        sum = warp_sum(sum);
+        const Sum sum = sum_run<Sum>(values, offsets, x, a.segments[s]);
         if (lane() == 0)
             a.segment_sums[s] = to_cplx(sum);
     }
@@ -199,7 +176,10 @@ __device__ void for_each_product(const card_matrix &a, bool narrow, const T *x, 
     const auto with_offsets = [&](const auto *offsets) {
         if (a.long_rows > 0)
             multiply_segments<Sum>(a, values, offsets, x);
-        multiply_short_rows<Sum>(a, values, offsets, x, rows, store);
+        if (a.longest_short_row < 0)
+            multiply_plain_rows<Sum>(a, values, offsets, x, rows, store);
+        else
+            multiply_short_rows<Sum>(a, values, offsets, x, rows, store);
     };
     if (a.short_offsets)
         with_offsets(static_cast<const int16_t *>(a.offsets));
@@ -211,22 +191,36 @@ __device__ void for_each_product(const card_matrix &a, bool narrow, const T *x, 
     }
 }
 
-/* What for_each_product's sums still lack of gain A x. */
-__device__ inline double remaining_gain(const card_matrix &a, bool narrow)
+/* The weight for for_each_product's sums: narrow values hold the gain already. */
+__device__ inline double stored_weight(const card_matrix &a, double weight, bool narrow)
 {
-    return narrow ? 1 : a.gain;
+    return narrow ? weight / a.gain : weight;
 }
 
-/* out = gain A in, or rhs - A in. Sums are double, since this is also the true residual.
+/* The rest of product_terms, for one row. */
+template <class Sum, class T>
+__device__ Sum add_terms(Sum product, const T *rhs, const void *scale, const T *base, bool narrow,
+                         int row)
+{
+    Sum value = rhs ? as<Sum>(rhs[row]) + product : product;
+    if (scale)
+        value = multiply_add(as<Sum>(scaled_entry<T>(scale, narrow, row, 1)), value, Sum{});
+    return base ? as<Sum>(base[row]) + value : value;
+}
+
+/* One product_terms. Sums are double, since this is also the true residual.
  * Split: even runs of slices for the blocks; a lane for a short row, warps for a long one.
- * Bytes: nnz (sizeof(T) + 2 or 4) + n (index + 2 or 3 sizeof(T)), if `in` stays in cache. */
+ * Bytes: nnz (sizeof(T) + 2 or 4) + n (index + sizeof(T) for each vector), if `in` stays in cache.
+ */
 template <class T> __device__ void multiply(const multiply_args &args)
 {
     using Sum = Double<T>;
-    const T *rhs = static_cast<const T *>(args.rhs);
-    T *out = static_cast<T *>(args.out);
-    const double gain = remaining_gain(args.matrix, args.narrow);
-    for_each_product<Sum>(
-        args.matrix, args.narrow, static_cast<const T *>(args.in), even_share(args.matrix.rows),
-        [&](int row, Sum sum) { out[row] = as<T>(rhs ? as<Sum>(rhs[row]) - sum : sum * gain); });
+    const product_terms &terms = args.terms;
+    const double weight = stored_weight(args.matrix, terms.weight, args.narrow);
+    for_each_product<Sum>(args.matrix, args.narrow, static_cast<const T *>(terms.in),
+                          even_share(args.matrix.rows), [&](int row, Sum sum) {
+                              static_cast<T *>(terms.out)[row] = as<T>(add_terms(
+                                  sum * weight, static_cast<const T *>(terms.rhs), terms.scale,
+                                  static_cast<const T *>(terms.base), args.narrow, row));
+                          });
 }

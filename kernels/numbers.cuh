@@ -115,3 +115,12 @@ template <class T> struct alignas(16) Pack {
     static constexpr int size = 16 / sizeof(T);
     T entry[size];
 };
+
+/* factor vector[row], from a vector that is double if `wide` and of type T otherwise. */
+template <class T>
+__device__ Double<T> scaled_entry(const void *vector, bool wide, int row, double factor)
+{
+    return (wide ? static_cast<const Double<T> *>(vector)[row]
+                 : as<Double<T>>(static_cast<const T *>(vector)[row])) *
+           factor;
+}

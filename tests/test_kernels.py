@@ -149,7 +149,7 @@ def one_cycle(A, b, M, steps):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("wide, narrow", TYPES)
+@pytest.mark.parametrize(("wide", "narrow"), TYPES)
 @pytest.mark.parametrize("preconditioned", [False, True])
 @pytest.mark.parametrize("n", [33, 1025, 4100])
 def test_fused_cycle(wide, narrow, preconditioned, n):

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cpu/ilu.h"
 #include "cpu/loops.h"
 #include "system/team.h"
 #include "system/threads.h"
@@ -13,6 +14,7 @@ enum {
     MAX_SLABS = 256,
     MIN_SLAB_ROWS = 512,
     PRODUCT_PARTS_PER_THREAD = 4,
+    FEWEST_SHARED_ENTRIES = 4096,
     ROW_COST = 4, /* starting a row costs a product as much as this many entries */
 };
 
@@ -30,31 +32,51 @@ static row_range slab_rows(const cpu_backend *cpu, int slab)
                        units * (slab + 1) / cpu->slabs * VECTOR_PADDING};
 }
 
-static void zero_from(const backend *be, void *vector, scalar_type type, int64_t row)
+static void zero_between(void *vector, scalar_type type, int64_t first, int64_t rows)
 {
-    memset((char *)vector + row * scalar_bytes(type), 0, (be->length - row) * scalar_bytes(type));
+    const size_t bytes = scalar_bytes(type);
+    memset((char *)vector + first * bytes, 0, (round_up(rows, VECTOR_PADDING) - first) * bytes);
 }
 
-static status cpu_write(backend *be, void *vector, const void *host, error *err)
+static status cpu_write(backend *be, void *vector, caller_array from, int64_t rows, error *err)
 {
     (void)err;
-    const linear_system *system = be->system;
-    if (host && host != vector)
-        copy_in_parallel(vector, host, system->n * scalar_bytes(system->type), be->threads);
-    zero_from(be, vector, system->type, host ? system->n : 0);
+    const scalar_type type = be->system->type;
+    if (from.data && from.data != vector)
+        copy_in_parallel(vector, from.data, rows * scalar_bytes(type), be->threads);
+    zero_between(vector, type, from.data ? rows : 0, rows);
     return OK;
 }
 
-static status cpu_read(backend *be, const void *vector, void *host, error *err)
+static status cpu_read(backend *be, const void *vector, caller_array to, error *err)
 {
     (void)err;
-    copy_in_parallel(host, vector, be->system->n * scalar_bytes(be->system->type), be->threads);
+    copy_in_parallel(to.data, vector, be->system->n * scalar_bytes(be->system->type), be->threads);
+    return OK;
+}
+
+static status cpu_renew_values(backend *be, caller_array values, error *err)
+{
+    (void)err;
+    const csr_matrix *a = &be->system->matrices[0];
+    copy_in_parallel(a->values.data, values.data, a->entries * scalar_bytes(be->system->type),
+                     be->threads);
+    return OK;
+}
+
+static status cpu_apply(backend *be, operator_role role, const void *in, void *out, error *err)
+{
+    (void)err;
+    const linear_system *system = be->system;
+    ilu_solve(&system->matrices[system->operators[role].matrix], system->type, in, out);
+    zero_between(out, system->type, system->n, system->n);
     return OK;
 }
 
 /* The first row of `part`, when the product's work is cut into `parts`. */
-static int64_t balanced_start(const csr_matrix *a, int64_t rows, int part, int parts)
+static int64_t balanced_start(const csr_matrix *a, int part, int parts)
 {
+    const int64_t rows = a->rows;
     const int64_t work_before = (a->entries + ROW_COST * rows) * part / parts;
     int64_t low = 0, high = rows;
     while (low < high) {
@@ -68,37 +90,30 @@ static int64_t balanced_start(const csr_matrix *a, int64_t rows, int part, int p
 }
 
 typedef struct {
-    const linear_operator *op;
+    const csr_matrix *a;
     product_loop *loop;
-    int64_t rows;
+    product_terms terms;
     int parts;
-    const void *in, *rhs;
-    void *out;
 } product;
 
 static void multiply_part(void *context, int part)
 {
     const product *p = context;
-    const csr_matrix *a = &p->op->csr;
-    p->loop(a, p->op->gain, p->in, p->rhs, p->out,
-            (row_range){balanced_start(a, p->rows, part, p->parts),
-                        balanced_start(a, p->rows, part + 1, p->parts)});
+    p->loop(p->a, &p->terms,
+            (row_range){balanced_start(p->a, part, p->parts),
+                        balanced_start(p->a, part + 1, p->parts)});
 }
 
-static status cpu_multiply(backend *be, operator_role role, scalar_type type, const void *in,
-                           const void *rhs, void *out, error *err)
+static status cpu_multiply(backend *be, int matrix, scalar_type type, product_terms terms,
+                           error *err)
 {
     (void)err;
-    const linear_operator *op = &be->system->operators[role];
-    product p = {.op = op,
-                 .loop = product_for(be->system->type, type, op->csr.wide_indices),
-                 .rows = be->system->n,
-                 .parts = be->threads > 1 ? be->threads * PRODUCT_PARTS_PER_THREAD : 1,
-                 .in = in,
-                 .rhs = rhs,
-                 .out = out};
+    const csr_matrix *a = &be->system->matrices[matrix];
+    const bool shared = be->threads > 1 && a->entries >= FEWEST_SHARED_ENTRIES;
+    product p = {a, product_for(be->system->type, type, a->wide_indices), terms,
+                 shared ? be->threads * PRODUCT_PARTS_PER_THREAD : 1};
     for_each_piece(be->threads, p.parts, multiply_part, &p);
-    zero_from(be, out, type, p.rows);
+    zero_between(terms.out, type, a->rows, a->rows);
     return OK;
 }
 
@@ -201,7 +216,9 @@ static void cpu_destroy(backend *be)
 static const backend_operations cpu_operations = {
     .write = cpu_write,
     .read = cpu_read,
+    .renew_values = cpu_renew_values,
     .multiply = cpu_multiply,
+    .apply = cpu_apply,
     .project = cpu_project,
     .subtract = cpu_subtract,
     .combine = cpu_combine,

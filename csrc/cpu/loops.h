@@ -28,9 +28,7 @@ typedef struct {
 
 const sweep_loops *sweeps_for(scalar_type type);
 
-/* out = rhs - A in, or without `rhs`, gain A in. */
-typedef void product_loop(const csr_matrix *a, double gain, const void *in, const void *rhs,
-                          void *out, row_range rows);
+typedef void product_loop(const csr_matrix *a, const product_terms *terms, row_range rows);
 
 product_loop *product_for(scalar_type values, scalar_type vectors, bool wide_indices);
 

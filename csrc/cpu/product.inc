@@ -4,7 +4,7 @@
 
 INLINED cplx TYPED(term)(const csr_matrix *a, bool wide, int64_t entry, const REAL *in)
 {
-    const VALUE *value = (const VALUE *)a->values + entry * PARTS;
+    const VALUE *value = (const VALUE *)a->values.data + entry * PARTS;
     const int64_t column =
         wide ? ((const int64_t *)a->indices)[entry] : ((const int32_t *)a->indices)[entry];
     const REAL *x = in + column * PARTS;
@@ -13,9 +13,30 @@ INLINED cplx TYPED(term)(const csr_matrix *a, bool wide, int64_t entry, const RE
     return cplx_multiply(cplx_of(value[0], value[PARTS - 1]), cplx_of(x[0], x[PARTS - 1]));
 }
 
-INLINED void TYPED(product)(csr_matrix a, bool wide, double gain, const REAL *in, const REAL *rhs,
-                            REAL *out, row_range rows)
+#define ENTRY(type, vector, row)                                                                   \
+    cplx_of(((const type *)(vector))[(row) * PARTS],                                               \
+            PARTS == 2 ? ((const type *)(vector))[(row) * PARTS + 1] : 0)
+
+INLINED void TYPED(store)(const product_terms *terms, int64_t row, cplx sum)
 {
+    cplx value = cplx_scale(sum, terms->weight);
+    if (terms->rhs)
+        value = cplx_add(ENTRY(REAL, terms->rhs, row), value);
+    if (terms->scale && PARTS == 1)
+        value.re *= ((const VALUE *)terms->scale)[row];
+    else if (terms->scale)
+        value = cplx_multiply(ENTRY(VALUE, terms->scale, row), value);
+    if (terms->base)
+        value = cplx_add(ENTRY(REAL, terms->base, row), value);
+    REAL *out = (REAL *)terms->out + row * PARTS;
+    out[0] = (REAL)value.re;
+    if (PARTS == 2)
+        out[1] = (REAL)value.im;
+}
+
+INLINED void TYPED(product)(csr_matrix a, bool wide, product_terms terms, row_range rows)
+{
+    const REAL *in = terms.in;
     a.wide_indices = wide; /* a constant, to the compiler */
     int64_t entry = csr_row_start(&a, rows.first);
     for (int64_t row = rows.first; row < rows.end; row++) {
@@ -29,24 +50,23 @@ INLINED void TYPED(product)(csr_matrix a, bool wide, double gain, const REAL *in
                                                   TYPED(term)(&a, wide, entry + 3, in))));
         for (; entry < end; entry++)
             sum = cplx_add(sum, TYPED(term)(&a, wide, entry, in));
-        out[row * PARTS] = (REAL)(rhs ? rhs[row * PARTS] - sum.re : gain * sum.re);
-        if (PARTS == 2)
-            out[row * PARTS + 1] = (REAL)(rhs ? rhs[row * PARTS + 1] - sum.im : gain * sum.im);
+        TYPED(store)(&terms, row, sum);
     }
 }
 
-VECTORISED static void TYPED(product_32)(const csr_matrix *a, double gain, const void *in,
-                                         const void *rhs, void *out, row_range rows)
+VECTORISED static void TYPED(product_32)(const csr_matrix *a, const product_terms *terms,
+                                         row_range rows)
 {
-    TYPED(product)(*a, false, gain, in, rhs, out, rows);
+    TYPED(product)(*a, false, *terms, rows);
 }
 
-VECTORISED static void TYPED(product_64)(const csr_matrix *a, double gain, const void *in,
-                                         const void *rhs, void *out, row_range rows)
+VECTORISED static void TYPED(product_64)(const csr_matrix *a, const product_terms *terms,
+                                         row_range rows)
 {
-    TYPED(product)(*a, true, gain, in, rhs, out, rows);
+    TYPED(product)(*a, true, *terms, rows);
 }
 
+#undef ENTRY
 #undef VALUE
 #undef REAL
 #undef PARTS

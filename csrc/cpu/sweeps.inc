@@ -16,12 +16,11 @@ INLINED void TYPED(dot_group)(host_vectors basis, int first, int size, const REA
     lanes direct[GROUP] = {0}, crossed[GROUP] = {0};
     for (int i = 0; i < numbers / LANES; i++) {
         const lanes right = ((const lanes *)(w + at))[i];
-        const lanes turned = TIMES_I(right);
         for (int v = 0; v < size; v++) {
             const lanes left = TYPED(lanes_at)(basis, first + v, at)[i];
             direct[v] += left * right;
             if (PARTS == 2)
-                crossed[v] += left * turned;
+                crossed[v] += left * TIMES_I(right);
         }
     }
     for (int v = 0; v < size; v++) {
@@ -112,9 +111,11 @@ VECTORISED static void TYPED(combine)(host_vectors basis, const cplx *weights, d
 VECTORISED static void TYPED(convert)(bool wide, const void *in, double factor, void *out,
                                       row_range rows)
 {
-    for (int64_t i = rows.first * PARTS; i < rows.end * PARTS; i++)
-        ((REAL *)out)[i] =
-            (REAL)(factor * (wide ? ((const double *)in)[i] : ((const REAL *)in)[i]));
+    const int64_t first = rows.first * PARTS, end = rows.end * PARTS;
+    for (int64_t i = first; wide && i < end; i++)
+        ((REAL *)out)[i] = (REAL)(factor * ((const double *)in)[i]);
+    for (int64_t i = first; !wide && i < end; i++)
+        ((REAL *)out)[i] = (REAL)(factor * ((const REAL *)in)[i]);
 }
 
 static const sweep_loops TYPED(loops) = {TYPED(project), TYPED(subtract), TYPED(combine),

@@ -54,6 +54,37 @@ status gpu_backend_create(const linear_system *system, int card, bool vendor, la
     return refuse(err);
 }
 
+uintptr_t gpu_stream(int card)
+{
+    (void)card;
+    return 0;
+}
+
+status gpu_inspect(int card, scalar_type type, caller_array values, int64_t count,
+                   const csr_matrix *pattern, double *largest, double *reach, error *err)
+{
+    (void)card, (void)type, (void)values, (void)count, (void)pattern, (void)largest, (void)reach;
+    return refuse(err);
+}
+
+status gpu_allocate(int card, size_t bytes, void **memory, error *err)
+{
+    (void)card, (void)bytes, (void)memory;
+    return refuse(err);
+}
+
+status gpu_free(int card, void *memory, error *err)
+{
+    (void)card, (void)memory;
+    return refuse(err);
+}
+
+status gpu_download(int card, void *to, const void *from, size_t bytes, error *err)
+{
+    (void)card, (void)to, (void)from, (void)bytes;
+    return refuse(err);
+}
+
 status gpu_release(error *err)
 {
     (void)err;

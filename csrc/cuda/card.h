@@ -63,6 +63,12 @@ status card_leave(card *c, status result, error *err);
 CUresult try_launch(const card *c, kernel_id kernel, scalar_type type, int blocks,
                     size_t shared_bytes, void *args);
 
+/* For a kernel with a thread for each item. */
+static inline int blocks_for(const card *c, int64_t items)
+{
+    return (int)larger(1, smaller(c->max_blocks, divide_up(items, c->block_threads)));
+}
+
 /* With the shared memory that every kernel needs. */
 status launch(const card *c, kernel_id kernel, scalar_type type, int blocks, void *args,
               error *err);

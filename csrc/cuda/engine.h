@@ -1,5 +1,5 @@
-/* A card's back end is one of two engines inside a common frame. The frame (backend.c) owns the
- * memory, the transfers and dense matrices, and calls the engine on the card (see ON_CARD). */
+/* A card's back end is a frame (backend.c) that owns the memory and the transfers. For the basis,
+ * and for each sparse matrix, it calls one of two engines, on the card (see ON_CARD). */
 #ifndef CGPU_CUDA_ENGINE_H
 #define CGPU_CUDA_ENGINE_H
 
@@ -18,36 +18,46 @@ typedef struct {
 } fused_setup;
 
 typedef struct {
+    const engine *engine;
+    matrix_layout native;
+    vendor_matrix vendor;
+} card_operand;
+
+typedef struct {
     backend base;
     const engine *engine;
     card *card;
     int blocks;
     launch_caps caps;
     card_block memory;
-    void *weights; /* restart + 1 numbers */
+    void *weights;  /* restart + 1 numbers */
+    void *partials; /* restart + 2 numbers for each block */
+    void *between;  /* a vector, between two triangular solves */
     void *dense[ROLES];
-    /* The native engine's. */
-    matrix_layout layouts[ROLES];
-    void *partials, *staging;
+    card_operand operands[MAX_MATRICES];
     fused_setup fused;
-    /* The vendor engine's. */
-    vendor_matrix matrices[ROLES];
 } card_backend;
 
 /* The operations are those of backend_operations, with their weights already in `weights`. */
 struct engine {
-    status (*plan)(card_backend *gpu, error *err); /* on the host */
-    void (*carve)(card_backend *gpu, arena *plan);
-    status (*upload)(card_backend *gpu, operator_role role, error *err);
-    status (*multiply)(card_backend *gpu, operator_role role, scalar_type type, const void *in,
-                       const void *rhs, void *out, error *err);
+    status (*plan)(card_backend *gpu, int matrix, error *err); /* on the host */
+    void (*carve)(card_backend *gpu, int matrix, arena *plan);
+    status (*upload)(card_backend *gpu, int matrix, error *err);
+    status (*renew_values)(card_backend *gpu, caller_array values, error *err);
+    status (*multiply)(card_backend *gpu, int matrix, scalar_type type, product_terms terms,
+                       error *err);
     status (*project)(card_backend *gpu, vectors basis, const void *w, cplx *dots, error *err);
     status (*subtract)(card_backend *gpu, vectors basis, double factor, const void *in, void *out,
                        double *squares, error *err);
     status (*combine)(card_backend *gpu, vectors basis, double factor, const void *in, void *out,
                       error *err);
-    status (*fused_steps)(card_backend *gpu, cycle_plan *plan, error *err);
 };
+
+/* fused.c. Planning decides `fuses`; without it, the others do nothing. */
+void plan_fused(card_backend *gpu);
+void carve_fused(card_backend *gpu, arena *plan);
+status upload_fused(card_backend *gpu, error *err);
+status run_fused(card_backend *gpu, cycle_plan *plan, error *err);
 
 extern const engine native_engine, vendor_engine;
 

@@ -62,6 +62,17 @@ typedef struct {
 status gpu_backend_create(const linear_system *system, int card, bool vendor, launch_caps caps,
                           backend **created, error *err);
 
+/* Callers' arrays on a card that is ready. Work on them is ordered on this stream. */
+uintptr_t gpu_stream(int card);
+
+/* The largest real or imaginary part, and with a `pattern` its reach. Infinite where damaged. */
+status gpu_inspect(int card, scalar_type type, caller_array values, int64_t count,
+                   const csr_matrix *pattern, double *largest, double *reach, error *err);
+
+status gpu_allocate(int card, size_t bytes, void **memory, error *err);
+status gpu_free(int card, void *memory, error *err);
+status gpu_download(int card, void *to, const void *from, size_t bytes, error *err);
+
 /* Frees what is cached on every card, and the pinned memory. */
 status gpu_release(error *err);
 

@@ -5,17 +5,14 @@
 
 enum {
     LONGEST_SHORT_ROW = 512,
-    VALUE_ALIGNMENT = 16, /* within a slot, where the values follow the columns */
+    LONGEST_PLAIN_ROW = 2048,
+    ENTRIES_PER_ROUND = 8, /* what a lane has in flight at once */
+    VALUE_ALIGNMENT = 16,  /* within a slot, where the values follow the columns */
 };
 
 static int64_t row_length(const csr_matrix *a, int64_t row)
 {
     return csr_row_start(a, row + 1) - csr_row_start(a, row);
-}
-
-static size_t index_bytes(const csr_matrix *a)
-{
-    return a->wide_indices ? sizeof(int64_t) : sizeof(int32_t);
 }
 
 /* Counts the long rows of one slice and their segments, and lists them once there are lists. */
@@ -49,97 +46,117 @@ static void cut_all_long_rows(matrix_layout *layout, const csr_matrix *a)
         cut_long_rows(layout, a, row);
 }
 
-status plan_layout(matrix_layout *layout, const linear_system *system, operator_role role,
-                   error *err)
+/* Compares how many trips to memory a warp makes, one after another, in either layout. */
+static bool suits_plain_rows(const csr_matrix *a, int warps)
 {
-    const linear_operator *op = &system->operators[role];
-    const csr_matrix *a = &op->csr;
+    const int64_t mean = divide_up(a->entries, a->rows);
+    const int64_t by_lanes =
+        divide_up(a->rows, (int64_t)warps * WARP) * divide_up(mean, ENTRIES_PER_ROUND);
+    const int64_t by_warps =
+        divide_up(a->rows, warps) * (1 + divide_up(mean, ENTRIES_PER_ROUND * WARP));
+    return a->longest_row <= LONGEST_PLAIN_ROW && by_warps < by_lanes;
+}
+
+status plan_layout(matrix_layout *layout, const csr_matrix *a, int warps, error *err)
+{
     card_matrix *m = &layout->on_card;
     *m = (card_matrix){
-        .gain = op->gain,
-        .rows = (int32_t)system->n,
+        .gain = a->gain,
+        .rows = (int32_t)a->rows,
         /* A longer row would keep the other lanes of its warp idle for too long. */
-        .longest_short_row = (int32_t)smaller(LONGEST_SHORT_ROW, WARP + 2 * a->entries / system->n),
+        .longest_short_row = (int32_t)smaller(LONGEST_SHORT_ROW, WARP + 2 * a->entries / a->rows),
         .wide_indices = a->wide_indices,
         .short_offsets = a->reach <= INT16_MAX,
     };
-    if (a->longest_row <= m->longest_short_row)
+    if (suits_plain_rows(a, warps))
+        m->longest_short_row = -1;
+    if (m->longest_short_row < 0 || a->longest_row <= m->longest_short_row)
         return OK;
     cut_all_long_rows(layout, a);
     const size_t segment_bytes = layout->segment_count * sizeof(row_segment);
-    TRY(allocate(&layout->host_memory, segment_bytes + (m->long_rows + 1) * sizeof(int32_t),
+    void *memory;
+    TRY(allocate(&memory, segment_bytes + (m->long_rows + 1) * sizeof(int32_t),
                  "the list of long rows", err));
-    layout->segments = layout->host_memory;
-    layout->first_segment = (int32_t *)((char *)layout->host_memory + segment_bytes);
+    layout->segments = memory;
+    layout->first_segment = (int32_t *)((char *)memory + segment_bytes);
     cut_all_long_rows(layout, a);
     layout->first_segment[m->long_rows] = layout->segment_count;
     return OK;
 }
 
-void carve_layout(matrix_layout *layout, const linear_system *system, operator_role role,
+void carve_layout(matrix_layout *layout, const csr_matrix *a, scalar_type type, bool mixed,
                   arena *plan)
 {
-    const csr_matrix *a = &system->operators[role].csr;
     card_matrix *m = &layout->on_card;
-    m->indptr = carve(plan, system->n + 1, index_bytes(a));
+    m->indptr = carve(plan, a->rows + 1, csr_index_bytes(a));
     m->offsets = carve(plan, a->entries, m->short_offsets ? sizeof(int16_t) : sizeof(int32_t));
-    m->values = carve(plan, a->entries, scalar_bytes(system->type));
-    if (system->mixed)
-        m->narrow_values = carve(plan, a->entries, scalar_bytes(narrowed(system->type)));
+    m->values = carve(plan, a->entries, scalar_bytes(type));
+    if (mixed)
+        m->narrow_values = carve(plan, a->entries, scalar_bytes(narrowed(type)));
     m->segments = carve(plan, layout->segment_count, sizeof(row_segment));
     m->first_segment = carve(plan, (size_t)m->long_rows + 1, sizeof(int32_t));
     m->segment_sums = carve(plan, layout->segment_count, sizeof(cplx));
 }
 
-size_t staging_bytes(const linear_system *system)
+static status lay_out(const card *c, scalar_type type, lay_out_args args, error *err)
 {
-    int64_t entries = 0;
-    for (int role = 0; role < ROLES; role++)
-        entries = larger(entries, system->operators[role].csr.entries);
-    const int64_t entry_bytes = (int64_t)(sizeof(int64_t) + scalar_bytes(system->type));
-    return smaller(RING_SLOT_BYTES, entries * entry_bytes + VALUE_ALIGNMENT);
+    return launch(c, KERNEL_lay_out, type, blocks_for(c, args.count), &args, err);
 }
 
+/* Where `indices` are NULL, it sends values only. */
 static status upload_entries(card *c, const card_matrix *m, const csr_matrix *a, scalar_type type,
-                             char *staging, int threads, error *err)
+                             const char *indices, caller_array values, int threads, error *err)
 {
-    const size_t index = index_bytes(a), value = scalar_bytes(type);
+    if (values.on_card)
+        return lay_out(c, type, (lay_out_args){*m, indices, values, 0, a->entries}, err);
+    const size_t index = indices ? csr_index_bytes(a) : 0, value = scalar_bytes(type);
     const int64_t per_slot = (int64_t)((RING_SLOT_BYTES - VALUE_ALIGNMENT) / (index + value));
+    const bool keeps_copy = !a->values.on_card && a->values.data != values.data;
     for (int64_t first = 0; first < a->entries; first += per_slot) {
         const int64_t count = smaller(per_slot, a->entries - first);
         const size_t values_at = round_up(count * (int64_t)index, VALUE_ALIGNMENT);
+        const char *run = (const char *)values.data + first * value;
         char *slot;
         TRY(take_slot(c, &slot, err));
-        copy_in_parallel(slot, (const char *)a->indices + first * index, count * index, threads);
-        copy_in_parallel(slot + values_at, (const char *)a->values + first * value, count * value,
-                         threads);
-        TRY(send_slot(c, staging, values_at + count * value, err));
-        lay_out_args args = {*m, staging, staging + values_at, first, count};
-        const int blocks = (int)smaller(c->max_blocks, divide_up(count, c->block_threads));
-        TRY(launch(c, KERNEL_lay_out, type, blocks, &args, err));
+        if (indices)
+            copy_in_parallel(slot, indices + first * index, count * index, threads);
+        copy_in_parallel(slot + values_at, run, count * value, threads);
+        char *on_card = slot_on_card(c);
+        const caller_array pinned = {on_card + values_at, true, (int)type, 1};
+        TRY(lay_out(c, type, (lay_out_args){*m, indices ? on_card : NULL, pinned, first, count},
+                    err));
+        TRY(mark_slot_in_use(c, err));
+        if (keeps_copy) /* now, while the run is in cache and the card is busy */
+            copy_in_parallel((char *)a->values.data + first * value, run, count * value, threads);
     }
     return OK;
 }
 
-status upload_matrix(card *c, const matrix_layout *layout, const linear_system *system,
-                     operator_role role, void *staging, int threads, error *err)
+status upload_matrix(card *c, const matrix_layout *layout, const csr_matrix *a, scalar_type type,
+                     int threads, error *err)
 {
-    const csr_matrix *a = &system->operators[role].csr;
     const card_matrix *m = &layout->on_card;
-    TRY(upload(c, (void *)m->indptr, a->indptr, (system->n + 1) * index_bytes(a), threads, err));
+    TRY(upload(c, (void *)m->indptr, a->indptr, (a->rows + 1) * csr_index_bytes(a), threads, err));
     if (m->long_rows > 0) {
         TRY(upload(c, (void *)m->segments, layout->segments,
                    layout->segment_count * sizeof(row_segment), threads, err));
         TRY(upload(c, (void *)m->first_segment, layout->first_segment,
                    (m->long_rows + 1) * sizeof(int32_t), threads, err));
     }
-    return upload_entries(c, m, a, system->type, staging, threads, err);
+    return upload_entries(c, m, a, type, a->indices, a->values, threads, err);
+}
+
+status upload_values(card *c, matrix_layout *layout, const csr_matrix *a, scalar_type type,
+                     caller_array values, int threads, error *err)
+{
+    layout->on_card.gain = a->gain;
+    return upload_entries(c, &layout->on_card, a, type, NULL, values, threads, err);
 }
 
 void balance_slices(const matrix_layout *layout, const linear_system *system, int blocks,
                     int32_t *first_slice)
 {
-    const csr_matrix *a = &system->operators[MATRIX].csr;
+    const csr_matrix *a = &system->matrices[0];
     /* On average, the sweeps of a step read `restart` entries of the basis for each row.
      * Long rows do not count: the whole grid shares them. */
     const int64_t row_cost = system->restart;

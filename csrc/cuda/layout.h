@@ -7,24 +7,23 @@
 /* A card_matrix, with the lists of its long rows that the host makes for it. */
 typedef struct {
     card_matrix on_card;
-    row_segment *segments;
+    row_segment *segments; /* release with free(), which covers `first_segment` too */
     int32_t *first_segment;
     int32_t segment_count;
-    void *host_memory;
 } matrix_layout;
 
-/* Does nothing on the card. Release `host_memory` with free(). */
-status plan_layout(matrix_layout *layout, const linear_system *system, operator_role role,
-                   error *err);
+/* For a grid of so many warps. Does nothing on the card. */
+status plan_layout(matrix_layout *layout, const csr_matrix *a, int warps, error *err);
 
-void carve_layout(matrix_layout *layout, const linear_system *system, operator_role role,
+void carve_layout(matrix_layout *layout, const csr_matrix *a, scalar_type type, bool mixed,
                   arena *plan);
 
-/* How much room on the card the entries need on their way in. */
-size_t staging_bytes(const linear_system *system);
+status upload_matrix(card *c, const matrix_layout *layout, const csr_matrix *a, scalar_type type,
+                     int threads, error *err);
 
-status upload_matrix(card *c, const matrix_layout *layout, const linear_system *system,
-                     operator_role role, void *staging, int threads, error *err);
+/* New values only. Those from the host are also copied to where `a` keeps its own, if it does. */
+status upload_values(card *c, matrix_layout *layout, const csr_matrix *a, scalar_type type,
+                     caller_array values, int threads, error *err);
 
 /* Deals the slices out to `blocks` blocks by their work in a cycle. Fills in blocks + 1 entries. */
 void balance_slices(const matrix_layout *layout, const linear_system *system, int blocks,

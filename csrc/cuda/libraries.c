@@ -12,6 +12,9 @@ enum {
     INDEX_32 = 2,
     INDEX_64 = 3,
     INDEX_FROM_ZERO = 0,
+    FILL_MODE = 0,
+    DIAGONAL_TYPE = 1,
+    DEFAULT_SOLVE = 0,
     REPRODUCIBLE_CSR_PRODUCT = 3, /* CUSPARSE_SPMV_CSR_ALG2 */
 };
 
@@ -41,6 +44,15 @@ static struct {
                        const void *beta, void *y, int type, int algorithm, size_t *bytes);
     int (*product)(void *handle, int form, const void *alpha, void *a, void *x, const void *beta,
                    void *y, int type, int algorithm, void *buffer);
+    int (*set_attribute)(void *a, int attribute, const void *value, size_t bytes);
+    int (*begin_analysis)(void **analysis);
+    int (*forget_analysis)(void *analysis);
+    int (*solve_buffer_size)(void *handle, int form, const void *alpha, void *a, void *x, void *y,
+                             int type, int algorithm, void *analysis, size_t *bytes);
+    int (*analyse)(void *handle, int form, const void *alpha, void *a, void *x, void *y, int type,
+                   int algorithm, void *analysis, void *buffer);
+    int (*solve)(void *handle, int form, const void *alpha, void *a, void *x, void *y, int type,
+                 int algorithm, void *analysis);
 } cusparse;
 
 typedef struct {
@@ -94,6 +106,12 @@ status load_cusparse(card *c, error *err)
                                      {"cusparseDestroyDnVec", &cusparse.forget_vector},
                                      {"cusparseSpMV_bufferSize", &cusparse.buffer_size},
                                      {"cusparseSpMV", &cusparse.product},
+                                     {"cusparseSpMatSetAttribute", &cusparse.set_attribute},
+                                     {"cusparseSpSV_createDescr", &cusparse.begin_analysis},
+                                     {"cusparseSpSV_destroyDescr", &cusparse.forget_analysis},
+                                     {"cusparseSpSV_bufferSize", &cusparse.solve_buffer_size},
+                                     {"cusparseSpSV_analysis", &cusparse.analyse},
+                                     {"cusparseSpSV_solve", &cusparse.solve},
                                      {0}};
     return load("cusparse", symbols, err);
 }
@@ -148,48 +166,116 @@ status dense_product(const card *c, dense_block a, matrix_form form, double alph
                         "gemv", err);
 }
 
-static status multiply_described(card *c, vendor_matrix *a, double alpha, void *x, double beta,
-                                 void *y, error *err)
+static status describe_matrix(const vendor_matrix *a, struct vendor_plan *plan, error *err)
 {
-    const scalar of_product = scalar_of(a->type, alpha), of_y = scalar_of(a->type, beta);
-    const int type = data_types[a->type], index_type = a->wide_indices ? INDEX_64 : INDEX_32;
-    if (!a->description) {
-        TRY(CUSPARSE_CALL(describe_matrix, &a->description, a->rows, a->rows, a->entries, a->indptr,
-                          a->indices, a->values, index_type, index_type, INDEX_FROM_ZERO, type));
-        size_t bytes = 0;
-        TRY(CUSPARSE_CALL(buffer_size, c->cusparse, AS_IS, &of_product, a->description, x, &of_y, y,
-                          type, REPRODUCIBLE_CSR_PRODUCT, &bytes));
-        if (bytes > 0)
-            TRY(take_block(c, bytes, &a->buffer, err));
-    }
-    return CUSPARSE_CALL(product, c->cusparse, AS_IS, &of_product, a->description, x, &of_y, y,
-                         type, REPRODUCIBLE_CSR_PRODUCT, (void *)a->buffer.address);
+    const int index_type = a->wide_indices ? INDEX_64 : INDEX_32;
+    return CUSPARSE_CALL(describe_matrix, &plan->description, a->rows, a->rows, a->entries,
+                         a->indptr, a->indices, a->values, index_type, index_type, INDEX_FROM_ZERO,
+                         data_types[a->type]);
 }
 
-static status forget_vector(void *description, status so_far, error *err)
+/* cuSPARSE's descriptions of the two vectors of one call. */
+typedef struct {
+    void *x, *y;
+} vector_pair;
+
+static status describe_vectors(const vendor_matrix *a, const void *x, void *y, vector_pair *pair,
+                               error *err)
 {
-    const int result = description ? cusparse.forget_vector(description) : 0;
-    return so_far != OK ? so_far : check_cusparse(result, "forget_vector", err);
+    TRY(CUSPARSE_CALL(describe_vector, &pair->x, a->rows, x, data_types[a->type]));
+    return CUSPARSE_CALL(describe_vector, &pair->y, a->rows, y, data_types[a->type]);
+}
+
+static status forget_vectors(vector_pair pair, status so_far, error *err)
+{
+    const int of_x = pair.x ? cusparse.forget_vector(pair.x) : 0;
+    const int of_y = pair.y ? cusparse.forget_vector(pair.y) : 0;
+    return so_far != OK ? so_far : check_cusparse(of_x ? of_x : of_y, "forget_vector", err);
+}
+
+static status multiply_described(const card *c, vendor_matrix *a, double alpha, double beta,
+                                 vector_pair v, error *err)
+{
+    const scalar of_product = scalar_of(a->type, alpha), of_y = scalar_of(a->type, beta);
+    const int type = data_types[a->type];
+    struct vendor_plan *plan = a->plans;
+    if (!plan->description) {
+        size_t bytes = 0;
+        TRY(describe_matrix(a, plan, err));
+        TRY(CUSPARSE_CALL(buffer_size, c->cusparse, AS_IS, &of_product, plan->description, v.x,
+                          &of_y, v.y, type, REPRODUCIBLE_CSR_PRODUCT, &bytes));
+        if (bytes > 0)
+            TRY(new_block(c, bytes, &plan->buffer, err));
+    }
+    return CUSPARSE_CALL(product, c->cusparse, AS_IS, &of_product, plan->description, v.x, &of_y,
+                         v.y, type, REPRODUCIBLE_CSR_PRODUCT, (void *)plan->buffer.address);
+}
+
+static status solve_described(const card *c, vendor_matrix *a, triangle part, vector_pair v,
+                              error *err)
+{
+    const scalar one = scalar_of(a->type, 1);
+    const int type = data_types[a->type], fill_mode = part, has_unit_diagonal = part == UNIT_LOWER;
+    struct vendor_plan *plan = &a->plans[part];
+    if (!plan->description) {
+        size_t bytes = 0;
+        TRY(describe_matrix(a, plan, err));
+        TRY(CUSPARSE_CALL(set_attribute, plan->description, FILL_MODE, &fill_mode, sizeof(int)));
+        TRY(CUSPARSE_CALL(set_attribute, plan->description, DIAGONAL_TYPE, &has_unit_diagonal,
+                          sizeof(int)));
+        TRY(CUSPARSE_CALL(begin_analysis, &plan->analysis));
+        TRY(CUSPARSE_CALL(solve_buffer_size, c->cusparse, AS_IS, &one, plan->description, v.x, v.y,
+                          type, DEFAULT_SOLVE, plan->analysis, &bytes));
+        if (bytes > 0)
+            TRY(new_block(c, bytes, &plan->buffer, err));
+        TRY(CUSPARSE_CALL(analyse, c->cusparse, AS_IS, &one, plan->description, v.x, v.y, type,
+                          DEFAULT_SOLVE, plan->analysis, (void *)plan->buffer.address));
+    }
+    return CUSPARSE_CALL(solve, c->cusparse, AS_IS, &one, plan->description, v.x, v.y, type,
+                         DEFAULT_SOLVE, plan->analysis);
+}
+
+/* A plan that has failed half-way must not be taken for a finished one. */
+static status end_call(const card *c, vendor_matrix *a, vector_pair v, status result, error *err)
+{
+    error later;
+    if (result != OK)
+        (void)forget_vendor_matrix(c, a, &later);
+    return forget_vectors(v, result, err);
 }
 
 status sparse_product(card *c, vendor_matrix *a, double alpha, const void *x, double beta, void *y,
                       error *err)
 {
-    void *in = NULL, *out = NULL;
-    status result = CUSPARSE_CALL(describe_vector, &in, a->rows, x, data_types[a->type]);
-    if (result == OK)
-        result = CUSPARSE_CALL(describe_vector, &out, a->rows, y, data_types[a->type]);
-    if (result == OK)
-        result = multiply_described(c, a, alpha, in, beta, out, err);
-    return forget_vector(in, forget_vector(out, result, err), err);
+    vector_pair v = {0};
+    const status described = describe_vectors(a, x, y, &v, err);
+    return end_call(
+        c, a, v, described == OK ? multiply_described(c, a, alpha, beta, v, err) : described, err);
 }
 
-status forget_vendor_matrix(card *c, vendor_matrix *a, error *err)
+status triangular_solve(card *c, vendor_matrix *a, triangle part, const void *x, void *y,
+                        error *err)
 {
-    const int result = a->description ? cusparse.forget_matrix(a->description) : 0;
-    a->description = NULL;
-    TRY(give_back_block(c, &a->buffer, err));
-    return check_cusparse(result, "forget_matrix", err);
+    vector_pair v = {0};
+    const status described = describe_vectors(a, x, y, &v, err);
+    return end_call(c, a, v, described == OK ? solve_described(c, a, part, v, err) : described,
+                    err);
+}
+
+status forget_vendor_matrix(const card *c, vendor_matrix *a, error *err)
+{
+    status result = OK;
+    for (struct vendor_plan *plan = a->plans; plan < a->plans + 2; plan++) {
+        const status freed = free_block(c, &plan->buffer, err);
+        const int of_analysis = plan->analysis ? cusparse.forget_analysis(plan->analysis) : 0;
+        const int of_matrix = plan->description ? cusparse.forget_matrix(plan->description) : 0;
+        *plan = (struct vendor_plan){0};
+        if (result == OK)
+            result = freed != OK ? freed
+                                 : check_cusparse(of_analysis ? of_analysis : of_matrix,
+                                                  "forget_matrix", err);
+    }
+    return result;
 }
 
 /* A library loads its kernels on its first call, so each gets a product of size one. */

@@ -38,13 +38,26 @@ typedef struct {
     int64_t rows, entries;
     bool wide_indices;
     void *indptr, *indices, *values;
-    void *description; /* cuSPARSE's own, made by the first product */
-    card_block buffer;
+    /* What cuSPARSE makes of it at first use: for a product, or for each of two triangles. */
+    struct vendor_plan {
+        void *description, *analysis;
+        card_block buffer;
+    } plans[2];
 } vendor_matrix;
 
 /* y = alpha a x + beta y */
 status sparse_product(card *c, vendor_matrix *a, double alpha, const void *x, double beta, void *y,
                       error *err);
-status forget_vendor_matrix(card *c, vendor_matrix *a, error *err);
+
+typedef enum {
+    UNIT_LOWER,
+    UPPER
+} triangle; /* also cusparseFillMode_t */
+
+/* y = the inverse of one triangle of `a`, times x */
+status triangular_solve(card *c, vendor_matrix *a, triangle part, const void *x, void *y,
+                        error *err);
+
+status forget_vendor_matrix(const card *c, vendor_matrix *a, error *err);
 
 #endif

@@ -6,7 +6,7 @@ enum {
     CACHED_SHARE = 32
 };
 
-static status free_block(const card *c, card_block *block, error *err)
+status free_block(const card *c, card_block *block, error *err)
 {
     const CUdeviceptr address = block->address;
     *block = (card_block){0};
@@ -19,12 +19,17 @@ static status free_block(const card *c, card_block *block, error *err)
 
 status take_block(card *c, size_t bytes, card_block *block, error *err)
 {
-    if (c->cached.bytes >= bytes) {
-        *block = c->cached;
-        c->cached = (card_block){0};
-        return OK;
+    if (c->cached.bytes < bytes) {
+        TRY(free_block(c, &c->cached, err));
+        return new_block(c, bytes, block, err);
     }
-    TRY(free_block(c, &c->cached, err));
+    *block = c->cached;
+    c->cached = (card_block){0};
+    return OK;
+}
+
+status new_block(const card *c, size_t bytes, card_block *block, error *err)
+{
     CUdeviceptr address = 0;
     const status result =
         bytes > c->record.memory_bytes ? NO_CARD_MEMORY : CU(MemAlloc, &address, bytes);
@@ -89,10 +94,15 @@ void *slot_on_card(const card *c)
     return (void *)(c->ring.on_card + (size_t)c->ring.slot * RING_SLOT_BYTES);
 }
 
+status mark_slot_in_use(const card *c, error *err)
+{
+    return CU(EventRecord, c->ring.drained[c->ring.slot], c->stream);
+}
+
 status send_slot(card *c, void *to, size_t bytes, error *err)
 {
     TRY(CU(MemcpyHtoDAsync, (CUdeviceptr)to, current_slot(c), bytes, c->stream));
-    return CU(EventRecord, c->ring.drained[c->ring.slot], c->stream);
+    return mark_slot_in_use(c, err);
 }
 
 status fetch_slot(card *c, char **slot, const void *from, size_t bytes, error *err)

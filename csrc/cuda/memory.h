@@ -8,12 +8,18 @@
 status take_block(card *c, size_t bytes, card_block *block, error *err);
 status give_back_block(card *c, card_block *block, error *err);
 
+/* These two pass the cache by. */
+status new_block(const card *c, size_t bytes, card_block *block, error *err);
+status free_block(const card *c, card_block *block, error *err);
+
 status open_ring(card *c, error *err);
 
 /* The next slot of the ring, once the card has finished with it. */
 status take_slot(card *c, char **slot, error *err);
 /* That slot, as kernels address it. */
 void *slot_on_card(const card *c);
+/* Keeps that slot from being taken until what is queued now has run. */
+status mark_slot_in_use(const card *c, error *err);
 /* Queues a copy of that slot's first `bytes`. */
 status send_slot(card *c, void *to, size_t bytes, error *err);
 /* Takes the next slot and fills it from the card. */

@@ -1,57 +1,61 @@
 /* The engine on cuSPARSE's product and cuBLAS's gemv. It never reads a vector's padding. */
 #include "cuda/engine.h"
 #include "cuda/memory.h"
+#include "system/team.h"
 
-static size_t index_bytes(const vendor_matrix *a)
+static status vendor_plan(card_backend *gpu, int matrix, error *err)
 {
-    return a->wide_indices ? sizeof(int64_t) : sizeof(int32_t);
+    const csr_matrix *a = &gpu->base.system->matrices[matrix];
+    gpu->operands[matrix].vendor = (vendor_matrix){.type = gpu->base.system->type,
+                                                   .rows = a->rows,
+                                                   .entries = a->entries,
+                                                   .wide_indices = a->wide_indices};
+    return a->indptr_on_card ? FAIL(BAD_INPUT, "the vendor engine takes %s from the host", a->name)
+                             : OK;
 }
 
-static status vendor_plan(card_backend *gpu, error *err)
+static void vendor_carve(card_backend *gpu, int matrix, arena *plan)
 {
-    (void)err;
-    const linear_system *system = gpu->base.system;
-    for (int role = 0; role < ROLES; role++) {
-        const linear_operator *op = &system->operators[role];
-        gpu->matrices[role] = (vendor_matrix){.type = system->type,
-                                              .rows = op->kind == SPARSE ? system->n : 0,
-                                              .entries = op->csr.entries,
-                                              .wide_indices = op->csr.wide_indices};
-    }
-    return OK;
+    const size_t index_bytes = csr_index_bytes(&gpu->base.system->matrices[matrix]);
+    vendor_matrix *a = &gpu->operands[matrix].vendor;
+    a->indices = carve(plan, a->entries, index_bytes);
+    a->values = carve(plan, a->entries, scalar_bytes(a->type));
+    a->indptr = carve(plan, a->rows + 1, index_bytes);
 }
 
-static void vendor_carve(card_backend *gpu, arena *plan)
+static status vendor_upload(card_backend *gpu, int matrix, error *err)
 {
-    for (int role = 0; role < ROLES; role++) {
-        vendor_matrix *a = &gpu->matrices[role];
-        a->indices = carve(plan, a->entries, index_bytes(a));
-        a->values = carve(plan, a->entries, scalar_bytes(a->type));
-        a->indptr = carve(plan, a->rows + 1, index_bytes(a));
-    }
-}
-
-static status vendor_upload(card_backend *gpu, operator_role role, error *err)
-{
-    const csr_matrix *from = &gpu->base.system->operators[role].csr;
-    const vendor_matrix *a = &gpu->matrices[role];
+    const csr_matrix *from = &gpu->base.system->matrices[matrix];
+    const vendor_matrix *a = &gpu->operands[matrix].vendor;
+    const size_t index_bytes = csr_index_bytes(from);
     const int threads = gpu->base.threads;
-    TRY(upload(gpu->card, a->indptr, from->indptr, (a->rows + 1) * index_bytes(a), threads, err));
-    TRY(upload(gpu->card, a->indices, from->indices, a->entries * index_bytes(a), threads, err));
-    return upload(gpu->card, a->values, from->values, a->entries * scalar_bytes(a->type), threads,
-                  err);
+    TRY(upload(gpu->card, a->indptr, from->indptr, (a->rows + 1) * index_bytes, threads, err));
+    TRY(upload(gpu->card, a->indices, from->indices, a->entries * index_bytes, threads, err));
+    return upload(gpu->card, a->values, from->values.data, a->entries * scalar_bytes(a->type),
+                  threads, err);
 }
 
-static status vendor_multiply(card_backend *gpu, operator_role role, scalar_type type,
-                              const void *in, const void *rhs, void *out, error *err)
+static status vendor_renew_values(card_backend *gpu, caller_array values, error *err)
+{
+    vendor_matrix *a = &gpu->operands[0].vendor;
+    const size_t bytes = a->entries * scalar_bytes(a->type);
+    if (values.on_card)
+        return FAIL(BAD_INPUT, "the vendor engine takes values from the host");
+    TRY(forget_vendor_matrix(gpu->card, a, err));
+    copy_in_parallel(gpu->base.system->matrices[0].values.data, values.data, bytes,
+                     gpu->base.threads);
+    return upload(gpu->card, a->values, values.data, bytes, gpu->base.threads, err);
+}
+
+/* Only stages have a `scale` or a `base`, and their matrices are the native engine's. */
+static status vendor_multiply(card_backend *gpu, int matrix, scalar_type type, product_terms terms,
+                              error *err)
 {
     (void)type;
-    vendor_matrix *a = &gpu->matrices[role];
-    if (!rhs)
-        return sparse_product(gpu->card, a, gpu->base.system->operators[role].gain, in, 0, out,
-                              err);
-    TRY(copy_on_card(gpu, rhs, out, err));
-    return sparse_product(gpu->card, a, -1, in, 1, out, err);
+    if (terms.rhs)
+        TRY(copy_on_card(gpu, terms.rhs, terms.out, err));
+    return sparse_product(gpu->card, &gpu->operands[matrix].vendor, terms.weight, terms.in,
+                          terms.rhs ? 1 : 0, terms.out, err);
 }
 
 static dense_block as_block(const card_backend *gpu, vectors basis)
@@ -102,6 +106,7 @@ const engine vendor_engine = {
     .plan = vendor_plan,
     .carve = vendor_carve,
     .upload = vendor_upload,
+    .renew_values = vendor_renew_values,
     .multiply = vendor_multiply,
     .project = vendor_project,
     .subtract = vendor_subtract,

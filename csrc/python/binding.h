@@ -10,19 +10,22 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "solver/placement.h"
+#include "solver/solver.h"
 
-/* One call from Python, during which the solver runs without the GIL and calls back. */
+/* A call from Python, during which the solver runs without the GIL and calls back. */
 typedef struct {
     PyThreadState *thread; /* set while the GIL is released */
     int warning_level;     /* how many frames up the user's code is */
     scalar_type type;
     npy_intp n;
+    int card;                           /* where the arrays are that are on one */
     PyObject *after_step, *after_cycle; /* borrowed; NULL for none */
     PyObject *held;                     /* a list that keeps the arrays alive */
+    PyObject *x;                        /* the result, and where the solver writes it */
+    caller_array *x_memory;
 } python_call;
 
-/* A dense array or a callable that the solver multiplies by on the host. */
+/* A dense array or a function that the solver multiplies by through Python. */
 typedef struct {
     python_call *call;
     PyObject *object;
@@ -31,26 +34,62 @@ typedef struct {
 
 /* callbacks.c */
 caller_hooks hooks_of(python_call *call);
-status apply_python_operator(void *context, const void *in, void *out);
+status apply_on_host(void *context, const void *in, caller_array *out);
+status apply_on_card(void *context, const void *in, caller_array *out);
 status find_library_in_python(const char *name, char *path, size_t capacity, error *err);
 /* Sets the exception that stands for a failure, and returns NULL. */
 PyObject *raise_failure(status code, const error *err);
 
-/* operands.c. Each returns false, or NULL, with an exception set. */
+#define WITHOUT_GIL(call, statement)                                                               \
+    do {                                                                                           \
+        (call)->thread = PyEval_SaveThread();                                                      \
+        statement;                                                                                 \
+        PyEval_RestoreThread((call)->thread);                                                      \
+    } while (0)
+
+/* The rest return false, or NULL, with an exception set. */
+
+/* arrays.c */
 int numpy_type(scalar_type type);
-/* Chooses the call's type and size. */
-bool begin_call(python_call *call, PyObject *a, PyObject *b);
-const void *read_vector(python_call *call, PyObject *object, const char *name);
-const void *read_array(python_call *call, PyObject *object, const char *name, npy_intp *size);
-bool read_pattern(python_call *call, PyObject *matrix, const char *name, npy_intp rows,
-                  csr_matrix *csr);
-bool read_operator(python_operator *source, linear_operator *op);
+/* Takes over a new reference, or a failure, for the length of the call. */
+void *hold(const python_call *call, void *object);
+PyObject *attribute(const python_call *call, PyObject *object, const char *name);
+PyArrayObject *as_array(const python_call *call, PyObject *object);
+PyArrayObject *converted(const python_call *call, PyArrayObject *array, int type, int order);
+PyArrayObject *in_solve_type(const python_call *call, PyArrayObject *array, const char *name,
+                             int order);
+bool is_on_card(PyObject *object);
+bool read_array(const python_call *call, PyObject *object, const char *name, caller_array *array,
+                npy_intp *size);
+bool read_vector(const python_call *call, PyObject *object, const char *name, npy_intp size,
+                 caller_array *vector);
+/* Replaces call->x by a new vector, on the host or on the card as call->x_memory says. */
+bool renew_x(python_call *call);
+
+/* operands.c */
+/* Chooses the call's type and size from host arrays. */
+bool infer_system(python_call *call, PyObject *a, PyObject *b);
+bool read_pattern(const python_call *call, PyObject *matrix, csr_matrix *csr);
+bool read_matrix(const python_call *call, PyObject *matrix, const char *name, csr_matrix *csr);
+bool read_operator(python_operator *source, linear_system *system, operator_role role);
 bool read_options(const char *device, const char *precision, const char *engine,
                   solve_options *options);
 
+/* dlpack.c. A capsule of the call's type and size. If it `owns` the memory, even a failure frees
+ * that. */
+PyObject *export_vector(const python_call *call, void *memory, bool owns);
+
 /* The module's functions. */
 PyObject *core_gmres(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *core_create(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *core_solve(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *core_update(PyObject *module, PyObject *args, PyObject *keywords);
 PyObject *core_check_pattern(PyObject *module, PyObject *args);
+PyObject *core_copy(PyObject *module, PyObject *args);
+PyObject *core_ilu_factor(PyObject *module, PyObject *matrix);
+PyObject *core_ilu_solve(PyObject *module, PyObject *args);
+PyObject *core_describe_tensor(PyObject *module, PyObject *capsule);
+PyObject *core_download(PyObject *module, PyObject *args);
 PyObject *core_startup_report(PyObject *module, PyObject *unused);
 PyObject *core_apply_operation(PyObject *module, PyObject *args);
 PyObject *core_cores_in_quota(PyObject *module, PyObject *args);

@@ -39,30 +39,34 @@ static PyObject *copy_of_vector(const python_call *call, const void *vector)
 }
 
 /* Consumes `argument`, which may be NULL after a failure. */
-static bool notify(PyObject *callback, PyObject *argument)
+static PyObject *call_with(PyObject *function, PyObject *argument)
 {
-    PyObject *result = argument ? PyObject_CallFunctionObjArgs(callback, argument, NULL) : NULL;
-    const bool succeeded = result != NULL;
-    Py_XDECREF(result);
+    PyObject *result = argument ? PyObject_CallFunctionObjArgs(function, argument, NULL) : NULL;
     Py_XDECREF(argument);
-    return succeeded;
+    return result;
 }
 
-static status after_step(void *context, double relative_estimate)
+static status after_step(void *context, double relative_estimate, bool *stop)
 {
     python_call *call = context;
     enter_python(call);
     PyArray_Descr *type = PyArray_DescrFromType(NPY_DOUBLE); /* SciPy passes a NumPy scalar */
-    PyObject *estimate = PyArray_Scalar(&relative_estimate, type, NULL);
+    PyObject *result = call_with(call->after_step, PyArray_Scalar(&relative_estimate, type, NULL));
     Py_DECREF(type);
-    return leave_python(call, notify(call->after_step, estimate));
+    const bool succeeded = result != NULL;
+    *stop = result == Py_True;
+    Py_XDECREF(result);
+    return leave_python(call, succeeded);
 }
 
-static status after_cycle(void *context, const void *x)
+static status after_cycle(void *context)
 {
     python_call *call = context;
     enter_python(call);
-    return leave_python(call, notify(call->after_cycle, copy_of_vector(call, x)));
+    PyObject *result = call_with(call->after_cycle, Py_NewRef(call->x));
+    const bool succeeded = result && renew_x(call);
+    Py_XDECREF(result);
+    return leave_python(call, succeeded);
 }
 
 caller_hooks hooks_of(python_call *call)
@@ -74,20 +78,25 @@ caller_hooks hooks_of(python_call *call)
                           .after_cycle = call->after_cycle ? after_cycle : NULL};
 }
 
-static bool store_product(const python_operator *op, PyObject *product, void *out)
+/* Consumes `product`, which may be NULL after a failure. */
+static bool take_product(const python_operator *op, PyObject *product, caller_array *out)
 {
     python_call reader = *op->call;
-    reader.held = PyList_New(0);
+    reader.held = product ? PyList_New(0) : NULL;
     char name[40];
     snprintf(name, sizeof name, "the product with %s", op->name);
-    const void *entries = reader.held ? read_vector(&reader, product, name) : NULL;
-    if (entries)
-        memcpy(out, entries, reader.n * scalar_bytes(reader.type));
+    caller_array found;
+    const bool succeeded = reader.held && read_vector(&reader, product, name, reader.n, &found);
+    if (succeeded && found.on_card)
+        *out = found;
+    else if (succeeded)
+        memcpy(out->data, found.data, reader.n * scalar_bytes(reader.type));
     Py_XDECREF(reader.held);
-    return entries != NULL;
+    Py_XDECREF(product);
+    return succeeded;
 }
 
-status apply_python_operator(void *context, const void *in, void *out)
+status apply_on_host(void *context, const void *in, caller_array *out)
 {
     const python_operator *op = context;
     enter_python(op->call);
@@ -96,10 +105,17 @@ status apply_python_operator(void *context, const void *in, void *out)
         product = PyArray_Check(op->object)
                       ? PyNumber_MatrixMultiply(op->object, vector)
                       : PyObject_CallFunctionObjArgs(op->object, vector, NULL);
-    const bool succeeded = product && store_product(op, product, out);
-    Py_XDECREF(product);
     Py_XDECREF(vector);
-    return leave_python(op->call, succeeded);
+    return leave_python(op->call, take_product(op, product, out));
+}
+
+/* The function, a cgpu._card_arrays.CardFunction, keeps its result alive until its next call. */
+status apply_on_card(void *context, const void *in, caller_array *out)
+{
+    const python_operator *op = context;
+    enter_python(op->call);
+    PyObject *product = call_with(op->object, export_vector(op->call, (void *)in, false));
+    return leave_python(op->call, take_product(op, product, out));
 }
 
 /* This thread has no caller to raise to, so the exception becomes the failure's message. */

@@ -2,6 +2,7 @@
 #define IMPORTS_NUMPY
 #include "python/binding.h"
 
+#include "solver/waiting.h"
 #include "system/team.h"
 
 static status start_card(start_goal goal, bool required, bool wait, const caller_hooks *hooks,
@@ -45,6 +46,22 @@ static PyObject *core_init(PyObject *module, PyObject *args, PyObject *keywords)
     return result == OK ? Py_NewRef(Py_None) : raise_failure(result, &err);
 }
 
+static PyObject *core_stream(PyObject *module, PyObject *args)
+{
+    (void)module;
+    solve_options options = {0};
+    if (!PyArg_ParseTuple(args, "i", &options.card) ||
+        !read_options("cuda", "auto", "native", &options))
+        return NULL;
+    python_call call = {.warning_level = 1};
+    const caller_hooks hooks = hooks_of(&call);
+    error err;
+    status result;
+    WITHOUT_GIL(&call, result = start_card((start_goal){options.card, 1U << KERNELS}, true, true,
+                                           &hooks, &err));
+    return result == OK ? PyLong_FromSize_t(gpu_stream(options.card)) : raise_failure(result, &err);
+}
+
 static PyObject *core_release(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
@@ -72,6 +89,15 @@ static PyMethodDef functions[] = {
     {"init", WITH_KEYWORDS(core_init), "Start CUDA on a card."},
     {"startup_report", core_startup_report, METH_NOARGS,
      "The timed phases of start-up, as a dict."},
+    {"create", WITH_KEYWORDS(core_create), "Set a solver up. It ends with its handle."},
+    {"solve", WITH_KEYWORDS(core_solve), "Solve on a handle."},
+    {"update", WITH_KEYWORDS(core_update), "Give a handle's matrix new values."},
+    {"copy", core_copy, METH_VARARGS, "Copy between buffers on all threads."},
+    {"ilu_factor", core_ilu_factor, METH_O, "Factor in place; give the first bad row, or -1."},
+    {"ilu_solve", core_ilu_solve, METH_VARARGS, "Solve with those factors."},
+    {"describe_tensor", core_describe_tensor, METH_O, "Look into a DLPack capsule."},
+    {"stream", core_stream, METH_VARARGS, "Start a card, and give its stream."},
+    {"download", core_download, METH_VARARGS, "Fill a buffer from a card."},
     {"release", core_release, METH_NOARGS, "Free cached device memory and pinned memory."},
     {"stop_starting", core_stop_starting, METH_NOARGS, "Prepare for the interpreter's exit."},
     {"check_pattern", core_check_pattern, METH_VARARGS, "Refuse a damaged compressed matrix."},

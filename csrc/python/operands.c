@@ -1,70 +1,18 @@
-/* Python's objects as the solver's problem. An array is copied only if it is strided, misaligned or
- * of another type. */
+/* Python's operators and options as the solver's. cgpu/_operands.py lists the forms. */
 #include "python/binding.h"
 
 #include <string.h>
 
-int numpy_type(scalar_type type)
+static bool has_format(const python_call *call, PyObject *operand, const char *wanted)
 {
-    static const int types[SCALAR_TYPES] = {[FLOAT32] = NPY_FLOAT,
-                                            [FLOAT64] = NPY_DOUBLE,
-                                            [COMPLEX64] = NPY_CFLOAT,
-                                            [COMPLEX128] = NPY_CDOUBLE};
-    return types[type];
+    PyObject *format =
+        PyObject_HasAttrString(operand, "format") ? attribute(call, operand, "format") : NULL;
+    return format && PyUnicode_Check(format) &&
+           PyUnicode_CompareWithASCIIString(format, wanted) == 0;
 }
 
-/* Takes over a new reference, or a failure, for the length of the call. */
-static void *hold(const python_call *call, void *object)
+static bool refuse_operand(const char *name)
 {
-    if (!object)
-        return NULL;
-    const int result = PyList_Append(call->held, object);
-    Py_DECREF(object);
-    return result == 0 ? object : NULL;
-}
-
-static PyArrayObject *as_array(const python_call *call, PyObject *object)
-{
-    return object ? hold(call, PyArray_FROM_OF(object, NPY_ARRAY_ENSUREARRAY)) : NULL;
-}
-
-static PyArrayObject *attribute_array(const python_call *call, PyObject *object, const char *name)
-{
-    return as_array(call, hold(call, PyObject_GetAttrString(object, name)));
-}
-
-static PyArrayObject *converted(const python_call *call, PyArrayObject *array, int type, int order)
-{
-    return hold(call, PyArray_FromArray(array, PyArray_DescrFromType(type),
-                                        order | NPY_ARRAY_ALIGNED | NPY_ARRAY_FORCECAST));
-}
-
-static PyArrayObject *in_solve_type(const python_call *call, PyArrayObject *array, const char *name,
-                                    int order)
-{
-    if (!array)
-        return NULL;
-    if (!PyArray_ISNUMBER(array) && !PyArray_ISOBJECT(array))
-        return (void *)PyErr_Format(PyExc_TypeError, "%s must hold numbers, not %S", name,
-                                    PyArray_DESCR(array));
-    if (PyArray_ISCOMPLEX(array) && !is_complex(call->type))
-        return (void *)PyErr_Format(PyExc_TypeError,
-                                    "%s is complex, but the system is real; make b complex", name);
-    return converted(call, array, numpy_type(call->type), order);
-}
-
-static bool is_function(PyObject *operand)
-{
-    return !PyArray_Check(operand) && PyCallable_Check(operand);
-}
-
-static bool require_csr(const python_call *call, PyObject *matrix, const char *name)
-{
-    PyObject *format = PyObject_HasAttrString(matrix, "format")
-                           ? hold(call, PyObject_GetAttrString(matrix, "format"))
-                           : NULL;
-    if (format && PyUnicode_Check(format) && PyUnicode_CompareWithASCIIString(format, "csr") == 0)
-        return true;
     PyErr_Format(PyExc_TypeError, "%s must be a CSR matrix, a NumPy array or a function", name);
     return false;
 }
@@ -74,14 +22,15 @@ static bool has_single_precision(PyArrayObject *array)
     return PyArray_TYPE(array) == NPY_FLOAT || PyArray_TYPE(array) == NPY_CFLOAT;
 }
 
-bool begin_call(python_call *call, PyObject *a, PyObject *b)
+bool infer_system(python_call *call, PyObject *a, PyObject *b)
 {
-    call->held = PyList_New(0);
-    PyArrayObject *rhs = call->held ? as_array(call, b) : NULL, *values = rhs;
+    PyArrayObject *rhs = as_array(call, b), *values = rhs;
     if (rhs && PyArray_Check(a))
         values = (PyArrayObject *)a;
-    else if (rhs && !is_function(a))
-        values = require_csr(call, a, "A") ? attribute_array(call, a, "data") : NULL;
+    else if (rhs && !PyCallable_Check(a))
+        values = has_format(call, a, "csr") || refuse_operand("A")
+                     ? as_array(call, attribute(call, a, "data"))
+                     : NULL;
     if (!values)
         return false;
     const bool single = has_single_precision(values) && has_single_precision(rhs);
@@ -93,29 +42,9 @@ bool begin_call(python_call *call, PyObject *a, PyObject *b)
     return true;
 }
 
-const void *read_array(python_call *call, PyObject *object, const char *name, npy_intp *size)
+static bool require_square(const python_call *call, PyObject *matrix, const char *name)
 {
-    PyArrayObject *array =
-        in_solve_type(call, as_array(call, object), name, NPY_ARRAY_C_CONTIGUOUS);
-    if (!array)
-        return NULL;
-    *size = PyArray_SIZE(array);
-    return PyArray_DATA(array);
-}
-
-const void *read_vector(python_call *call, PyObject *object, const char *name)
-{
-    npy_intp size = 0;
-    const void *entries = read_array(call, object, name, &size);
-    if (entries && size != call->n)
-        return PyErr_Format(PyExc_ValueError, "%s must have shape (%zd,), but has %zd entries",
-                            name, call->n, size);
-    return entries;
-}
-
-static bool require_shape(const python_call *call, PyObject *matrix, const char *name)
-{
-    PyObject *shape = hold(call, PyObject_GetAttrString(matrix, "shape"));
+    PyObject *shape = attribute(call, matrix, "shape");
     PyObject *square = shape ? hold(call, Py_BuildValue("nn", call->n, call->n)) : NULL;
     const int equal = square ? PyObject_RichCompareBool(shape, square, Py_EQ) : -1;
     if (equal == 0)
@@ -123,11 +52,32 @@ static bool require_shape(const python_call *call, PyObject *matrix, const char 
     return equal == 1;
 }
 
-bool read_pattern(python_call *call, PyObject *matrix, const char *name, npy_intp rows,
-                  csr_matrix *csr)
+/* cgpu._card_arrays.CardCsr has checked that all its index arrays are alike. */
+static bool read_card_pattern(const python_call *call, PyObject *matrix, csr_matrix *csr)
 {
-    PyArrayObject *indptr = attribute_array(call, matrix, "indptr");
-    PyArrayObject *indices = indptr ? attribute_array(call, matrix, "indices") : NULL;
+    caller_array indices, indptr;
+    npy_intp capacity = 0;
+    PyArrayObject *copy = as_array(call, attribute(call, matrix, "host_indptr"));
+    if (!copy ||
+        !read_array(call, attribute(call, matrix, "indices"), csr->name, &indices, &capacity) ||
+        !read_vector(call, attribute(call, matrix, "indptr"), "indptr", csr->rows + 1, &indptr))
+        return false;
+    csr->indptr = PyArray_DATA(copy);
+    csr->indptr_on_card = indptr.data;
+    csr->indices = indices.data;
+    csr->wide_indices = indices.element == INTEGER64;
+    csr->capacity = capacity;
+    return true;
+}
+
+bool read_pattern(const python_call *call, PyObject *matrix, csr_matrix *csr)
+{
+    const char *name = csr->name;
+    PyObject *given = attribute(call, matrix, "indptr");
+    if (is_on_card(given))
+        return read_card_pattern(call, matrix, csr);
+    PyArrayObject *indptr = as_array(call, given);
+    PyArrayObject *indices = indptr ? as_array(call, attribute(call, matrix, "indices")) : NULL;
     if (!indices)
         return false;
     if (!PyArray_ISINTEGER(indptr) || !PyArray_ISINTEGER(indices)) {
@@ -135,9 +85,9 @@ bool read_pattern(python_call *call, PyObject *matrix, const char *name, npy_int
                      name, name, PyArray_DESCR(indptr), PyArray_DESCR(indices));
         return false;
     }
-    if (PyArray_SIZE(indptr) != rows + 1) {
+    if (PyArray_SIZE(indptr) != csr->rows + 1) {
         PyErr_Format(PyExc_ValueError, "%s.indptr must have shape (%zd,), but has %zd entries",
-                     name, rows + 1, PyArray_SIZE(indptr));
+                     name, (npy_intp)csr->rows + 1, PyArray_SIZE(indptr));
         return false;
     }
     csr->wide_indices = !PyArray_CanCastSafely(PyArray_TYPE(indptr), NPY_INT32) ||
@@ -153,26 +103,25 @@ bool read_pattern(python_call *call, PyObject *matrix, const char *name, npy_int
     return true;
 }
 
-static bool read_sparse(python_operator *source, linear_operator *op)
+bool read_matrix(const python_call *call, PyObject *matrix, const char *name, csr_matrix *csr)
 {
-    python_call *call = source->call;
-    PyObject *matrix = source->object;
-    if (!require_csr(call, matrix, op->name) || !require_shape(call, matrix, op->name) ||
-        !read_pattern(call, matrix, op->name, call->n, &op->csr))
+    PyObject *shape = attribute(call, matrix, "shape");
+    npy_intp rows = 0, columns = 0, values = 0;
+    if (!shape || !PyArg_ParseTuple(shape, "nn", &rows, &columns))
         return false;
-    npy_intp values = 0;
-    op->csr.values =
-        read_array(call, hold(call, PyObject_GetAttrString(matrix, "data")), op->name, &values);
-    op->csr.capacity = smaller(op->csr.capacity, values);
-    op->kind = SPARSE;
-    return op->csr.values != NULL;
+    *csr = (csr_matrix){.name = name, .rows = rows, .columns = columns};
+    if (!read_pattern(call, matrix, csr) ||
+        !read_array(call, attribute(call, matrix, "data"), name, &csr->values, &values))
+        return false;
+    csr->capacity = smaller(csr->capacity, values);
+    return true;
 }
 
 static bool read_dense(python_operator *source, linear_operator *op)
 {
     const python_call *call = source->call;
     PyArrayObject *array = as_array(call, source->object);
-    if (!array || !require_shape(call, (PyObject *)array, op->name))
+    if (!array || !require_square(call, (PyObject *)array, op->name))
         return false;
     op->row_major = !PyArray_IS_F_CONTIGUOUS(array);
     array = in_solve_type(call, array, op->name,
@@ -185,17 +134,89 @@ static bool read_dense(python_operator *source, linear_operator *op)
     return true;
 }
 
-bool read_operator(python_operator *source, linear_operator *op)
+/* The length of a list that is an attribute, or -1. */
+static Py_ssize_t read_list(const python_operator *source, const char *name, int most,
+                            PyObject **list)
 {
-    *op =
-        (linear_operator){.name = source->name, .apply = apply_python_operator, .context = source};
-    if (source->object == Py_None)
+    *list = attribute(source->call, source->object, name);
+    const Py_ssize_t length = *list ? PyList_Size(*list) : -1;
+    if (length > most)
+        PyErr_Format(PyExc_ValueError, "%s has %zd %s, and at most %d fit", source->name, length,
+                     name, most);
+    return length > most ? -1 : length;
+}
+
+/* Each is a constant array, or the number of rows of a vector that stages write. */
+static bool read_stage_vectors(const python_operator *source, stage_program *program)
+{
+    PyObject *list;
+    const Py_ssize_t count =
+        read_list(source, "vectors", MAX_STAGE_VECTORS - FIRST_OWN_VECTOR, &list);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *item = PyList_GetItem(list, i);
+        caller_array constant = {0};
+        npy_intp rows = PyLong_Check(item) ? PyLong_AsSsize_t(item) : 0;
+        if (!PyLong_Check(item) && !read_array(source->call, item, source->name, &constant, &rows))
+            return false;
+        program->rows[FIRST_OWN_VECTOR + i] = rows;
+        program->constants[FIRST_OWN_VECTOR + i] = constant.data;
+    }
+    program->vector_count = FIRST_OWN_VECTOR + (int)count;
+    return count >= 0;
+}
+
+/* From a cgpu._stages.Stages, which has checked that the sizes agree. */
+static bool read_program(const python_operator *source, linear_system *system)
+{
+    stage_program *program = &system->program;
+    const int first_matrix = system->matrix_count;
+    PyObject *matrices, *stages;
+    const Py_ssize_t matrix_count = read_list(source, "matrices", MAX_MATRICES - ROLES, &matrices);
+    const Py_ssize_t stage_count =
+        matrix_count < 0 ? -1 : read_list(source, "stages", MAX_STAGES, &stages);
+    if (stage_count < 0 || !read_stage_vectors(source, program))
+        return false;
+    for (Py_ssize_t i = 0; i < matrix_count; i++)
+        if (!read_matrix(source->call, PyList_GetItem(matrices, i), source->name,
+                         &system->matrices[system->matrix_count++]))
+            return false;
+    for (; program->stage_count < stage_count; program->stage_count++) {
+        stage *s = &program->stages[program->stage_count];
+        if (!PyArg_ParseTuple(PyList_GetItem(stages, program->stage_count), "bbbbbbd", &s->matrix,
+                              &s->in, &s->rhs, &s->scale, &s->base, &s->out, &s->weight))
+            return false;
+        s->matrix += first_matrix;
+    }
+    return true;
+}
+
+bool read_operator(python_operator *source, linear_system *system, operator_role role)
+{
+    const python_call *call = source->call;
+    PyObject *operand = source->object;
+    linear_operator *op = &system->operators[role];
+    *op = (linear_operator){.name = source->name, .apply = apply_on_host, .context = source};
+    if (operand == Py_None)
         return true;
-    if (is_function(source->object)) {
-        op->kind = HOST_FUNCTION;
+    if (!hold(call, Py_NewRef(operand)))
+        return false;
+    if (PyArray_Check(operand))
+        return read_dense(source, op);
+    if (PyCallable_Check(operand)) {
+        op->kind = has_format(call, operand, "card function") ? CARD_FUNCTION : HOST_FUNCTION;
+        op->apply = op->kind == CARD_FUNCTION ? apply_on_card : apply_on_host;
         return true;
     }
-    return PyArray_Check(source->object) ? read_dense(source, op) : read_sparse(source, op);
+    if (has_format(call, operand, "stages") && system->program.vector_count == 0) {
+        op->kind = STAGED;
+        return require_square(call, operand, op->name) && read_program(source, system);
+    }
+    op->kind = has_format(call, operand, "factors") ? TRIANGULAR : SPARSE;
+    op->matrix = system->matrix_count++;
+    return (op->kind == TRIANGULAR || has_format(call, operand, "csr") ||
+            refuse_operand(op->name)) &&
+           require_square(call, operand, op->name) &&
+           read_matrix(call, operand, op->name, &system->matrices[op->matrix]);
 }
 
 /* The index of `choice` among the NULL-ended `choices`, or -1. */

@@ -5,22 +5,22 @@
 
 #include "cpu/cpu.h"
 #include "solver/inspect.h"
+#include "solver/waiting.h"
 #include "system/threads.h"
 
 typedef struct {
     const char *operation;
     solve_options options;
     linear_system system;
-    const char *basis; /* `restart` vectors */
-    const void *b;
+    caller_array basis; /* `restart` vectors */
+    caller_array b, out;
     double factor;
-    void *out;
     cplx *numbers; /* the weights going in; the dots, the squares or the gain coming out */
 } probe;
 
 static status create_backend(probe *p, const caller_hooks *hooks, backend **be, error *err)
 {
-    TRY(inspect_operator(&p->system.operators[MATRIX], p->system.type, p->system.n, 1, err));
+    TRY(inspect_system((inspector){p->system.type, 1, 0}, &p->system, err));
     if (p->options.device == DEVICE_CPU)
         return cpu_backend_create(&p->system, be, err);
     const start_goal goal = {gpu_default_card(), (1U << (p->options.vendor ? COMPONENTS : 1)) - 1};
@@ -37,10 +37,11 @@ static status operate(probe *p, backend *be, vectors basis, void *w, error *err)
         return ops->project(be, basis, w, p->numbers, err);
     if (strcmp(p->operation, "subtract") == 0)
         return ops->subtract(be, basis, p->numbers, p->factor, w, w, &p->numbers->re, err);
-    if (strcmp(p->operation, "residual") == 0)
-        return ops->multiply(be, MATRIX, basis.type, basis.data, be->b, w, err);
-    p->numbers[0] = cplx_of(p->system.operators[MATRIX].gain, 0);
-    return ops->multiply(be, MATRIX, basis.type, basis.data, NULL, w, err);
+    const bool is_residual = strcmp(p->operation, "residual") == 0;
+    p->numbers[0] = cplx_of(is_residual ? -1 : gain_of(&p->system, MATRIX), 0);
+    const product_terms terms = {
+        .in = basis.data, .rhs = is_residual ? be->b : NULL, .out = w, .weight = p->numbers[0].re};
+    return ops->multiply(be, 0, basis.type, terms, err);
 }
 
 static status run_probe(probe *p, backend *be, error *err)
@@ -48,9 +49,9 @@ static status run_probe(probe *p, backend *be, error *err)
     const scalar_type wide = p->system.type, type = p->system.mixed ? narrowed(wide) : wide;
     const vectors basis = {be->basis, type, p->system.restart};
     for (int i = 0; i <= basis.count; i++) {
-        const void *source =
-            i < basis.count ? p->basis + i * p->system.n * scalar_bytes(wide) : p->b;
-        TRY(be->ops->write(be, be->b, source, err));
+        const caller_array row = {.data =
+                                      (char *)p->basis.data + i * p->system.n * scalar_bytes(wide)};
+        TRY(be->ops->write(be, be->b, i < basis.count ? row : p->b, p->system.n, err));
         TRY(be->ops->convert(be, wide, be->b, 1, type, vector_at(be, be->basis, type, i), err));
     }
     if (strcmp(p->operation, "combine") == 0) {
@@ -67,17 +68,14 @@ static status run_probe(probe *p, backend *be, error *err)
 static bool read_probe(probe *p, python_operator *a, PyObject *b, PyObject *basis)
 {
     python_call *call = a->call;
-    npy_intp entries = 0;
-    if (!begin_call(call, a->object, b) || !read_operator(a, &p->system.operators[MATRIX]))
+    call->held = PyList_New(0);
+    if (!call->held || !infer_system(call, a->object, b))
         return false;
     p->system.type = call->type;
     p->system.n = call->n;
     p->system.mixed = p->options.precision == PRECISION_MIXED;
-    p->b = read_vector(call, b, "b");
-    p->basis = p->b ? read_array(call, basis, "basis", &entries) : NULL;
-    if (p->basis && entries != call->n * p->system.restart)
-        p->basis = (void *)PyErr_Format(PyExc_ValueError, "there must be a vector for each number");
-    return p->basis != NULL;
+    return read_operator(a, &p->system, MATRIX) && read_vector(call, b, "b", call->n, &p->b) &&
+           read_vector(call, basis, "basis", call->n * p->system.restart, &p->basis);
 }
 
 static status probe_without_gil(probe *p, python_call *call, error *err)
@@ -111,7 +109,7 @@ PyObject *core_apply_operation(PyObject *module, PyObject *args)
     if (read_options(device, precision, engine, &p.options) && read_probe(&p, &a, b, basis))
         out = PyArray_SimpleNew(1, &call.n, numpy_type(call.type));
     if (out) {
-        p.out = PyArray_DATA((PyArrayObject *)out);
+        p.out.data = PyArray_DATA((PyArrayObject *)out);
         error err;
         const status result = probe_without_gil(&p, &call, &err);
         if (result != OK) {

@@ -6,8 +6,8 @@ static void carve_workspace(workspace *ws, arena *plan)
 {
     const linear_system *system = ws->be->system;
     const bool stages = !ws->be->on_host && has_operator(system, HOST_FUNCTION);
-    ws->small_problem =
-        hessenberg_at(carve(plan, 1, hessenberg_bytes(system->restart)), system->restart);
+    ws->memory = carve(plan, 1, hessenberg_bytes(system->restart));
+    ws->estimates = carve(plan, system->restart, sizeof(double));
     ws->dots = carve(plan, (size_t)system->restart + 1, sizeof(cplx));
     ws->triangle = carve(plan, triangle_offset(system->restart), sizeof(cplx));
     ws->host_vector = carve(plan, stages ? system->n : 0, scalar_bytes(system->type));
@@ -18,8 +18,16 @@ status workspace_create(workspace *ws, backend *be, error *err)
     *ws = (workspace){.be = be};
     arena plan = {0};
     carve_workspace(ws, &plan);
-    TRY(allocate(&ws->memory, plan.bytes, "the Hessenberg matrix", err));
-    carve_workspace(ws, &(arena){.base = (uintptr_t)ws->memory});
+    void *memory;
+    TRY(allocate(&memory, plan.bytes, "the Hessenberg matrix", err));
+    carve_workspace(ws, &(arena){.base = (uintptr_t)memory});
+    ws->small_problem = hessenberg_at(memory, be->system->restart);
+    const stage_program *program = &be->system->program;
+    for (int i = FIRST_OWN_VECTOR; i < program->vector_count; i++)
+        if (program->constants[i])
+            TRY(be->ops->write(be, be->stage_vectors[i],
+                               (caller_array){.data = program->constants[i]}, program->rows[i],
+                               err));
     return OK;
 }
 
@@ -58,15 +66,33 @@ status measure_in_place(const workspace *ws, void *vector, scaled_norm *norm, er
     return OK;
 }
 
-static status call_on_host(const workspace *ws, const linear_operator *op, const void *in,
-                           void *out, error *err)
+static status call_function(const workspace *ws, const linear_operator *op, const void *in,
+                            void *out, error *err)
 {
     backend *be = ws->be;
-    void *result = be->on_host ? out : ws->host_vector;
-    if (!be->on_host)
+    caller_array result = {.data = be->on_host ? out : ws->host_vector};
+    if (op->kind == CARD_FUNCTION) {
+        TRY(be->ops->finish(be, err));
+    } else if (!be->on_host) {
         TRY(be->ops->read(be, in, result, err));
-    TRY(op->apply(op->context, be->on_host ? in : result, result));
-    return be->ops->write(be, out, result, err);
+        in = result.data;
+    }
+    TRY(op->apply(op->context, in, &result));
+    return be->ops->write(be, out, result, be->system->n, err);
+}
+
+static status run_stages(backend *be, scalar_type type, const void *in, void *out, error *err)
+{
+    const stage_program *program = &be->system->program;
+    void **at = be->stage_vectors;
+    at[STAGE_INPUT] = (void *)in;
+    at[STAGE_OUTPUT] = out;
+    for (const stage *s = program->stages; s < program->stages + program->stage_count; s++) {
+        const product_terms terms = {at[s->in],   at[s->rhs], at[s->scale],
+                                     at[s->base], at[s->out], s->weight};
+        TRY(be->ops->multiply(be, s->matrix, type, terms, err));
+    }
+    return OK;
 }
 
 status apply_operator(const workspace *ws, operator_role role, scalar_type type, const void *in,
@@ -74,14 +100,22 @@ status apply_operator(const workspace *ws, operator_role role, scalar_type type,
 {
     backend *be = ws->be;
     const linear_operator *op = &be->system->operators[role];
-    if (op->kind == SPARSE || (op->kind == DENSE && !be->on_host))
-        return be->ops->multiply(be, role, type, in, rhs, out, err);
-    if (!rhs)
-        return call_on_host(ws, op, in, out, err);
-    TRY(call_on_host(ws, op, in, be->scratch, err));
+    if (op->kind == SPARSE) {
+        const product_terms terms = {
+            .in = in, .rhs = rhs, .out = out, .weight = rhs ? -1 : gain_of(be->system, role)};
+        return be->ops->multiply(be, op->matrix, type, terms, err);
+    }
+    void *product = rhs ? be->scratch : out;
+    if (op->kind == STAGED)
+        TRY(run_stages(be, type, in, product, err));
+    else if (op->kind == TRIANGULAR || (op->kind == DENSE && !be->on_host))
+        TRY(be->ops->apply(be, role, in, product, err));
+    else
+        TRY(call_function(ws, op, in, product, err));
     double squares;
-    return be->ops->subtract(be, (vectors){be->scratch, type, 1}, &(cplx){1, 0}, 1, rhs, out,
-                             &squares, err);
+    return rhs ? be->ops->subtract(be, (vectors){product, type, 1}, &(cplx){1, 0}, 1, rhs, out,
+                                   &squares, err)
+               : OK;
 }
 
 static bool has_role(const backend *be, operator_role role)
@@ -131,6 +165,7 @@ static status orthogonalise(const workspace *ws, cycle_state *state, scalar_type
             break;
     }
     finish_step(state, h, &w, type, squares);
+    ws->estimates[step] = state->estimate;
     for (int i = 0; i <= step; i++)
         ws->triangle[triangle_offset(step) + i] = h->column[i];
     return OK;
@@ -153,10 +188,13 @@ status run_cycle(const workspace *ws, cycle_plan *plan, bool fused, cycle_observ
     backend *be = ws->be;
     cycle_state *state = &plan->state;
     bool cut = false;
+    plan->estimates = ws->estimates;
     if (fused) {
         while (state->end == CYCLE_RUNNING) {
             TRY(be->ops->fused_steps(be, plan, err));
             TRY(observe(context, state, &cut));
+            if (cut) /* the kernel forms x only after a step */
+                state->max_steps = (int)smaller(state->max_steps, state->steps + 1);
         }
         return OK;
     }

@@ -10,6 +10,7 @@ typedef struct {
     void *memory;
     hessenberg small_problem;
     cplx *dots, *triangle;
+    double *estimates;
     void *host_vector; /* for a host function, where the vectors live elsewhere */
 } workspace;
 
@@ -31,11 +32,11 @@ static inline double true_norm(scaled_norm norm)
 /* Rescales `vector` by a power of two where its squares would leave the range of their type. */
 status measure_in_place(const workspace *ws, void *vector, scaled_norm *norm, error *err);
 
-/* As the back end's `multiply`, for every kind of operator. With `rhs`, it uses `scratch`. */
+/* out = gain A in; or out = rhs - A in, which may use `scratch`. */
 status apply_operator(const workspace *ws, operator_role role, scalar_type type, const void *in,
                       const void *rhs, void *out, error *err);
 
-/* Called after each step, or each fused run of steps. Setting `cut` ends a stepwise cycle. */
+/* Called after each step, or each fused run of steps. Setting `cut` ends the cycle early. */
 typedef status cycle_observer(void *context, const cycle_state *state, bool *cut);
 
 status run_cycle(const workspace *ws, cycle_plan *plan, bool fused, cycle_observer *observe,

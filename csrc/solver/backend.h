@@ -23,16 +23,22 @@ typedef struct {
     const void *start, *x_in;
     void *x_out;
     double start_factor, x_factor;
+    double *estimates; /* on the host: state.estimate after each step */
 } cycle_plan;
 
-/* Where an operation takes `in` and `out`, they may be one vector, except in `multiply`. */
+/* Where an operation takes `in` and `out`, they may be one vector, except in `apply`. */
 typedef struct {
-    /* n entries of the system's type. Writing from NULL gives zeros. */
-    status (*write)(backend *be, void *vector, const void *host, error *err);
-    status (*read)(backend *be, const void *vector, void *host, error *err);
-    /* out = rhs - A in, or without `rhs`, gain A in. */
-    status (*multiply)(backend *be, operator_role role, scalar_type type, const void *in,
-                       const void *rhs, void *out, error *err);
+    /* Entries of the system's type. Writing from no data gives zeros. */
+    status (*write)(backend *be, void *vector, caller_array from, int64_t rows, error *err);
+    status (*read)(backend *be, const void *vector, caller_array to, error *err);
+    /* Off the host: waits until all that is queued has been done. */
+    status (*finish)(backend *be, error *err);
+    /* Copies new values for the first matrix to where the system and the back end keep them. */
+    status (*renew_values)(backend *be, caller_array values, error *err);
+    /* With one of the system's matrices. */
+    status (*multiply)(backend *be, int matrix, scalar_type type, product_terms terms, error *err);
+    /* out = the operator times `in`, for TRIANGULAR, and for DENSE off the host. */
+    status (*apply)(backend *be, operator_role role, const void *in, void *out, error *err);
     /* dots[i] = basis[i]^H w */
     status (*project)(backend *be, vectors basis, const void *w, cplx *dots, error *err);
     /* out = factor (in - basis weights), and its sum of squares */
@@ -57,9 +63,11 @@ struct backend {
     int threads;    /* on the host */
     bool on_host;   /* the vectors are plain memory */
     bool fuses;
+    bool leaves_no_cache; /* when it is destroyed */
     void *b, *x[2], *residual, *scratch;
     void *basis;      /* restart + 1 vectors */
     void *directions; /* restart vectors, with a right preconditioner */
+    void *stage_vectors[MAX_STAGE_VECTORS];
 };
 
 static inline void *vector_at(const backend *be, void *first, scalar_type type, int index)
@@ -78,7 +86,10 @@ static inline void carve_vectors(backend *be, arena *plan)
     be->residual = carve(plan, 1, bytes);
     be->scratch = carve(plan, 1, bytes);
     be->basis = carve(plan, (size_t)system->restart + 1, bytes);
-    be->directions = carve(plan, flexible ? system->restart : 0, bytes);
+    be->directions = flexible ? carve(plan, system->restart, bytes) : NULL;
+    for (int i = FIRST_OWN_VECTOR; i < system->program.vector_count; i++)
+        be->stage_vectors[i] = carve(plan, round_up(system->program.rows[i], VECTOR_PADDING),
+                                     scalar_bytes(system->type));
 }
 
 #endif

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cuda/gpu.h"
 #include "system/team.h"
 #include "system/vectorise.h"
 
@@ -128,8 +129,10 @@ static int64_t longest_row(const void *matrix, int64_t first, int64_t end)
     return longest;
 }
 
-static status inspect_indptr(csr_matrix *a, int64_t rows, const char *name, int threads, error *err)
+static status inspect_indptr(csr_matrix *a, int threads, error *err)
 {
+    const char *name = a->name;
+    const int64_t rows = a->rows;
     if (csr_row_start(a, 0) != 0)
         return FAIL(BAD_INPUT, "%s.indptr must start at 0, not %" PRId64, name,
                     csr_row_start(a, 0));
@@ -148,47 +151,39 @@ static status inspect_indptr(csr_matrix *a, int64_t rows, const char *name, int 
     return OK;
 }
 
-static status refuse_index(const csr_matrix *a, int64_t columns, const char *name, error *err)
+static status refuse_index(const csr_matrix *a, error *err)
 {
-    for (int64_t entry = 0;; entry++) {
-        const int64_t index = span_of_columns(a, entry, entry + 1).lowest;
-        if (index < 0 || index >= columns)
-            return FAIL(BAD_INPUT,
-                        "%s.indices[%" PRId64 "] is %" PRId64
-                        ", out of range for a size of %" PRId64,
-                        name, entry, index, columns);
-    }
+    int64_t entry = 0;
+    while (csr_column(a, entry) >= 0 && csr_column(a, entry) < a->columns)
+        entry++;
+    return FAIL(BAD_INPUT,
+                "%s.indices[%" PRId64 "] is %" PRId64 ", out of range for a size of %" PRId64,
+                a->name, entry, csr_column(a, entry), a->columns);
 }
-
-typedef struct {
-    const csr_matrix *a;
-    int64_t columns;
-} pattern;
 
 /* Taking many rows at once overstates the reach a little, and lets the loop vectorise. */
 static int64_t reach_of_rows(const void *context, int64_t first_row, int64_t end_row)
 {
-    const pattern *p = context;
+    const csr_matrix *a = context;
     int64_t reach = 0;
     for (int64_t row = first_row; row < end_row; row += ROWS_AT_ONCE) {
         const int64_t next = smaller(row + ROWS_AT_ONCE, end_row);
-        const int64_t first = csr_row_start(p->a, row), end = csr_row_start(p->a, next);
+        const int64_t first = csr_row_start(a, row), end = csr_row_start(a, next);
         if (first == end)
             continue;
-        const span used = span_of_columns(p->a, first, end);
-        if (used.lowest < 0 || used.highest >= p->columns)
+        const span used = span_of_columns(a, first, end);
+        if (used.lowest < 0 || used.highest >= a->columns)
             return DAMAGED;
         reach = larger(reach, larger(used.highest - row, next - 1 - used.lowest));
     }
     return reach;
 }
 
-status inspect_pattern(csr_matrix *a, int64_t rows, int64_t columns, const char *name, int threads,
-                       error *err)
+status inspect_pattern(csr_matrix *a, int threads, error *err)
 {
-    TRY(inspect_indptr(a, rows, name, threads, err));
-    a->reach = largest(reach_of_rows, &(pattern){a, columns}, rows, threads);
-    return a->reach == DAMAGED ? refuse_index(a, columns, name, err) : OK;
+    TRY(inspect_indptr(a, threads, err));
+    a->reach = largest(reach_of_rows, a, a->rows, threads);
+    return a->reach == DAMAGED ? refuse_index(a, err) : OK;
 }
 
 static double gain_for(double size, scalar_type type)
@@ -197,31 +192,68 @@ static double gain_for(double size, scalar_type type)
     return size > 0 ? ldexp(1, (int)larger(-limit, smaller(limit, -ilogb(size)))) : 1;
 }
 
-status inspect_operator(linear_operator *op, scalar_type type, int64_t n, int threads, error *err)
+/* With a `pattern`, it checks and measures the indices in the same pass. */
+static status size_on_card(inspector in, caller_array values, int64_t count, csr_matrix *pattern,
+                           const char *name, double *size, error *err)
 {
-    op->gain = 1;
-    if (op->kind == SPARSE) {
-        TRY(inspect_pattern(&op->csr, n, n, op->name, threads, err));
-        const double size = largest_part(op->csr.values, type, op->csr.entries, threads);
-        if (!isfinite(size))
-            return FAIL(BAD_INPUT, "%s contains NaN or infinity, in row %" PRId64, op->name,
-                        row_of_entry(&op->csr, first_not_finite(op->csr.values, type)));
-        op->gain = gain_for(size, type);
-    } else if (op->kind == DENSE && !isfinite(largest_part(op->dense, type, n * n, threads))) {
-        const int64_t at = first_not_finite(op->dense, type);
-        return FAIL(BAD_INPUT, "%s contains NaN or infinity, in row %" PRId64, op->name,
-                    op->row_major ? at / n : at % n);
-    }
+    double reach;
+    TRY(gpu_inspect(in.card, in.type, values, count, pattern, size, &reach, err));
+    if (!isfinite(reach))
+        return FAIL(BAD_INPUT, "%s.indices holds an index out of range", name);
+    if (pattern)
+        pattern->reach = (int64_t)reach;
+    return isfinite(*size) ? OK : FAIL(BAD_INPUT, "%s contains NaN or infinity", name);
+}
+
+status inspect_values(inspector in, const csr_matrix *a, caller_array values, double *gain,
+                      error *err)
+{
+    double size;
+    if (values.on_card)
+        TRY(size_on_card(in, values, a->entries, NULL, a->name, &size, err));
+    else if (!isfinite(size = largest_part(values.data, in.type, a->entries, in.threads)))
+        return FAIL(BAD_INPUT, "%s contains NaN or infinity, in row %" PRId64, a->name,
+                    row_of_entry(a, first_not_finite(values.data, in.type)));
+    *gain = gain_for(size, in.type);
     return OK;
 }
 
-status inspect_vector(const void *vector, scalar_type type, int64_t n, const char *name,
-                      int threads, bool *is_zero, error *err)
+static status inspect_matrix(inspector in, csr_matrix *a, error *err)
 {
-    const double size = largest_part(vector, type, n, threads);
-    if (!isfinite(size))
+    if (!a->indptr_on_card) {
+        TRY(inspect_pattern(a, in.threads, err));
+        return inspect_values(in, a, a->values, &a->gain, err);
+    }
+    double size;
+    TRY(inspect_indptr(a, in.threads, err));
+    TRY(size_on_card(in, a->values, a->entries, a, a->name, &size, err));
+    a->gain = gain_for(size, in.type);
+    return OK;
+}
+
+status inspect_system(inspector in, linear_system *system, error *err)
+{
+    const int64_t n = system->n;
+    for (int i = 0; i < system->matrix_count; i++)
+        TRY(inspect_matrix(in, &system->matrices[i], err));
+    for (const linear_operator *op = system->operators; op < system->operators + ROLES; op++)
+        if (op->kind == DENSE && !isfinite(largest_part(op->dense, in.type, n * n, in.threads))) {
+            const int64_t at = first_not_finite(op->dense, in.type);
+            return FAIL(BAD_INPUT, "%s contains NaN or infinity, in row %" PRId64, op->name,
+                        op->row_major ? at / n : at % n);
+        }
+    return OK;
+}
+
+status inspect_vector(inspector in, caller_array vector, int64_t n, const char *name, bool *is_zero,
+                      error *err)
+{
+    double size;
+    if (vector.on_card)
+        TRY(size_on_card(in, vector, n, NULL, name, &size, err));
+    else if (!isfinite(size = largest_part(vector.data, in.type, n, in.threads)))
         return FAIL(BAD_INPUT, "%s contains NaN or infinity, at index %" PRId64, name,
-                    first_not_finite(vector, type));
+                    first_not_finite(vector.data, in.type));
     *is_zero = size == 0;
     return OK;
 }

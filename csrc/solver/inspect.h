@@ -4,14 +4,23 @@
 
 #include "solver/problem.h"
 
-/* Checks that `indptr` rises from 0 and that every index is below `columns`. */
-status inspect_pattern(csr_matrix *a, int64_t rows, int64_t columns, const char *name, int threads,
-                       error *err);
+typedef struct {
+    scalar_type type;
+    int threads;
+    int card; /* where the arrays are that are on one */
+} inspector;
 
-/* Checks the pattern and the values, and sets the gain. */
-status inspect_operator(linear_operator *op, scalar_type type, int64_t n, int threads, error *err);
+/* Checks that `indptr` rises from 0 and that every index is in range. On the host only. */
+status inspect_pattern(csr_matrix *a, int threads, error *err);
 
-status inspect_vector(const void *vector, scalar_type type, int64_t n, const char *name,
-                      int threads, bool *is_zero, error *err);
+/* Checks values for a pattern that has been inspected, and gives their gain. */
+status inspect_values(inspector in, const csr_matrix *a, caller_array values, double *gain,
+                      error *err);
+
+/* Checks all its matrices, and fills in their measures. */
+status inspect_system(inspector in, linear_system *system, error *err);
+
+status inspect_vector(inspector in, caller_array vector, int64_t n, const char *name, bool *is_zero,
+                      error *err);
 
 #endif

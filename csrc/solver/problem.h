@@ -1,17 +1,28 @@
-/* What a caller asks of the solver. Every array is the caller's, on the host. */
+/* What a caller asks of the solver. Every array is the caller's. */
 #ifndef CGPU_SOLVER_PROBLEM_H
 #define CGPU_SOLVER_PROBLEM_H
 
-#include "solver/scalar.h"
+#include "solver/stages.h"
 #include "system/error.h"
 
+enum {
+    MAX_MATRICES = 64,
+    MAX_STAGES = 128,
+    MAX_STAGE_VECTORS = 96
+};
+
 typedef struct {
-    const void *indptr, *indices, *values;
+    const char *name; /* of the argument, for messages */
+    int64_t rows, columns;
+    const void *indptr, *indices;
+    const void *indptr_on_card; /* if set, `indices` are there too, and `indptr` is a copy */
+    caller_array values;
     int64_t capacity; /* how many entries `indices` and `values` both hold */
     bool wide_indices;
     /* Found by inspection. */
     int64_t entries, longest_row;
     int64_t reach; /* the farthest that an entry lies from the diagonal */
+    double gain;   /* a power of two that brings the entries near 1 */
 } csr_matrix;
 
 static inline int64_t csr_row_start(const csr_matrix *a, int64_t row)
@@ -19,25 +30,45 @@ static inline int64_t csr_row_start(const csr_matrix *a, int64_t row)
     return a->wide_indices ? ((const int64_t *)a->indptr)[row] : ((const int32_t *)a->indptr)[row];
 }
 
+static inline int64_t csr_column(const csr_matrix *a, int64_t entry)
+{
+    return a->wide_indices ? ((const int64_t *)a->indices)[entry]
+                           : ((const int32_t *)a->indices)[entry];
+}
+
+static inline size_t csr_index_bytes(const csr_matrix *a)
+{
+    return a->wide_indices ? sizeof(int64_t) : sizeof(int32_t);
+}
+
 typedef enum {
     NO_OPERATOR,
     SPARSE,
+    STAGED,     /* the system's `program` */
+    TRIANGULAR, /* the inverse of L U, both in one matrix with sorted rows; L's diagonal is 1 */
     DENSE,
-    HOST_FUNCTION
+    HOST_FUNCTION,
+    CARD_FUNCTION,
 } operator_kind;
 
 typedef struct {
     operator_kind kind;
-    const char *name; /* of the argument, for messages */
-    csr_matrix csr;
+    const char *name;
+    int matrix; /* for SPARSE and TRIANGULAR: which of the system's */
     const void *dense;
     bool row_major;
-    /* The product on the host, for DENSE and HOST_FUNCTION. `out` may be `in`. */
-    status (*apply)(void *context, const void *in, void *out);
+    /* The product, for DENSE on the host and for the functions. A host function writes to
+     * out->data, which may be `in`. A card function points `out` at its own result. */
+    status (*apply)(void *context, const void *in, caller_array *out);
     void *context;
-    /* A power of two that brings the entries near 1. Cycles run on the operator times this. */
-    double gain;
 } linear_operator;
+
+typedef struct {
+    int stage_count, vector_count;
+    stage stages[MAX_STAGES];
+    int64_t rows[MAX_STAGE_VECTORS];
+    void *constants[MAX_STAGE_VECTORS]; /* on the host; NULL for a vector that stages write */
+} stage_program;
 
 typedef enum {
     MATRIX,
@@ -57,25 +88,44 @@ typedef struct {
     scalar_type type;
     int64_t n;
     int restart;
-    bool mixed; /* cycles begin in single precision */
+    bool mixed; /* cycles may run in single precision */
     linear_operator operators[ROLES];
+    int matrix_count;
+    csr_matrix matrices[MAX_MATRICES]; /* a sparse MATRIX has the first */
+    stage_program program;
 } linear_system;
+
+/* How often a solve or a wait lets the caller interrupt it. */
+#define INTERRUPT_CHECK_SECONDS 0.05
 
 /* The solver's ways back to its caller. Any may fail with CALLER_FAILED, which ends the solve. */
 typedef struct {
     void *context;
     status (*check_interrupt)(void *context);
     status (*warn)(void *context, const char *message);
-    status (*after_step)(void *context, double relative_estimate); /* optional */
-    status (*after_cycle)(void *context, const void *x);           /* optional */
+    status (*after_step)(void *context, double relative_estimate, bool *stop); /* optional */
+    /* Optional. It takes over the request's x, and puts a new array there. */
+    status (*after_cycle)(void *context);
 } caller_hooks;
 
+/* The estimated residual after each step, over the norm of b. It grows, and is kept for reuse. */
 typedef struct {
-    const void *b, *x0; /* no x0: zero */
-    void *x;
+    double *values;
+    int64_t capacity;
+} residual_history;
+
+typedef struct {
+    caller_array b, x0; /* no x0.data: zero */
+    caller_array x;     /* on a card, it is contiguous and padded */
     double rtol, atol;
     int64_t maxiter;
     bool maxiter_counts_steps; /* not cycles */
+    bool full_precision;       /* even if the system is mixed */
+    double time_limit;         /* in seconds; may be infinite */
+    bool stops_when_stalled;
+    double
+        patience; /* if not 0, it also counts as stalled when it would need more steps than this */
+    residual_history *history; /* optional */
     caller_hooks hooks;
 } solve_request;
 
@@ -87,22 +137,31 @@ static inline bool has_operator(const linear_system *system, operator_kind kind)
     return false;
 }
 
+/* Whether every operator is made of sparse products. */
 static inline bool is_all_sparse(const linear_system *system)
 {
-    return !has_operator(system, DENSE) && !has_operator(system, HOST_FUNCTION);
+    for (int role = 0; role < ROLES; role++)
+        if (system->operators[role].kind > STAGED)
+            return false;
+    return true;
 }
 
-/* About how many numbers a step reads of the basis and of the operators of one kind. */
+/* Cycles run on each operator times this. */
+static inline double gain_of(const linear_system *system, operator_role role)
+{
+    const linear_operator *op = &system->operators[role];
+    return op->kind == SPARSE ? system->matrices[op->matrix].gain : 1;
+}
+
+/* About how many numbers a step reads of the basis and of the matrices. */
 static inline int64_t step_work(const linear_system *system, bool with_dense)
 {
     int64_t work = system->n * system->restart;
-    for (int role = 0; role < ROLES; role++) {
-        const linear_operator *op = &system->operators[role];
-        if (op->kind == SPARSE)
-            work += op->csr.capacity;
-        else if (op->kind == DENSE && with_dense)
+    for (int i = 0; i < system->matrix_count; i++)
+        work += system->matrices[i].capacity;
+    for (int role = 0; role < ROLES; role++)
+        if (system->operators[role].kind == DENSE && with_dense)
             work += system->n * system->n;
-    }
     return work;
 }
 

@@ -1,16 +1,48 @@
 #include "solver/restarts.h"
 
+#include <stdlib.h>
+
 #include "system/clock.h"
 
 /* A single-precision cycle stops here: beyond it, its estimate parts from the true residual. */
 #define NARROW_REDUCTION 1e-5
 /* A cycle has missed when the true residual exceeds its estimate by this factor. */
 #define MISS_FACTOR 2
+/* A whole single-precision cycle must leave less than this of the residual. */
+#define LEAST_NARROW_GAIN 0.99
+/* With a badly scaled preconditioner, one breakdown that gains nothing may be mere rounding. */
+enum {
+    MOST_VAIN_CYCLES = 3
+};
 
-static const linear_operator *left_preconditioner(const gmres_run *run)
+/* A solve has stalled when this many steps and cycles gain less than this factor. */
+enum {
+    STALL_STEPS = 300,
+    STALL_CYCLES = 3
+};
+#define STALL_GAIN 1.01
+
+static bool has_left_preconditioner(const gmres_run *run)
 {
-    const linear_operator *op = &run->ws->be->system->operators[LEFT_PRECONDITIONER];
-    return op->kind == NO_OPERATOR ? NULL : op;
+    return run->ws->be->system->operators[LEFT_PRECONDITIONER].kind != NO_OPERATOR;
+}
+
+static status write_timed(gmres_run *run, void *vector, caller_array from, error *err)
+{
+    backend *be = run->ws->be;
+    const double began = seconds_now();
+    TRY(be->ops->write(be, vector, from, be->system->n, err));
+    run->counts.transfer_seconds += seconds_now() - began;
+    return OK;
+}
+
+static status read_x(gmres_run *run, int which, error *err)
+{
+    backend *be = run->ws->be;
+    const double began = seconds_now();
+    TRY(be->ops->read(be, be->x[which], run->request->x, err));
+    run->counts.transfer_seconds += seconds_now() - began;
+    return OK;
 }
 
 /* Forms the true residual of the current x, and keeps track of the best. */
@@ -34,7 +66,7 @@ static status measure_residual(gmres_run *run, bool x_is_zero, error *err)
 static status precondition_residual(gmres_run *run, error *err)
 {
     backend *be = run->ws->be;
-    if (!left_preconditioner(run))
+    if (!has_left_preconditioner(run))
         return OK;
     const int exponent = run->start_norm.exponent;
     TRY(apply_operator(run->ws, LEFT_PRECONDITIONER, be->system->type, be->residual, NULL,
@@ -62,25 +94,28 @@ status gmres_begin(gmres_run *run, const workspace *ws, const solve_request *req
                        .ws = ws,
                        .best_norm = INFINITY,
                        .tightening = 1,
-                       .narrow = be->system->mixed,
+                       .deadline = seconds_now() + request->time_limit,
+                       .narrow = be->system->mixed && !request->full_precision,
                        .fused = be->fuses && !request->hooks.after_step};
-    TRY(be->ops->write(be, be->b, request->b, err));
+    TRY(write_timed(run, be->b, request->b, err));
     TRY(measure_residual(run, true, err));
     run->b_norm = run->residual_norm;
     if (!isfinite(run->b_norm))
         return FAIL(BAD_INPUT, "b is too large: its norm overflows");
     run->tolerance = fmax(request->atol, request->rtol * run->b_norm);
 
-    const void *x0 = run->b_norm > 0 ? request->x0 : NULL;
-    TRY(be->ops->write(be, be->x[0], x0, err));
-    if (!x0 && has_converged(run))
-        return OK;
-    TRY(precondition_residual(run, err));
-    run->inner_tolerance = true_norm(run->start_norm) * fmin(1, run->tolerance / run->b_norm);
-    if (!x0)
-        return OK;
-    run->best_norm = INFINITY;
-    return prepare_start(run, err);
+    const caller_array x0 = run->b_norm > 0 ? request->x0 : (caller_array){0};
+    TRY(write_timed(run, be->x[0], x0, err));
+    if (x0.data || !has_converged(run)) {
+        TRY(precondition_residual(run, err));
+        run->inner_tolerance = true_norm(run->start_norm) * fmin(1, run->tolerance / run->b_norm);
+    }
+    if (x0.data) {
+        run->best_norm = INFINITY;
+        TRY(prepare_start(run, err));
+    }
+    run->first_norm = run->mark.best_norm = run->best_norm;
+    return OK;
 }
 
 status gmres_move(gmres_run *run, const workspace *to, error *err)
@@ -89,15 +124,15 @@ status gmres_move(gmres_run *run, const workspace *to, error *err)
     backend *be = to->be;
     run->ws = to;
     run->fused = be->fuses && !run->request->hooks.after_step;
-    TRY(be->ops->write(be, be->b, run->request->b, err));
-    TRY(be->ops->write(be, be->x[run->current], from->x[run->current], err));
+    TRY(write_timed(run, be->b, run->request->b, err));
+    TRY(write_timed(run, be->x[run->current], (caller_array){.data = from->x[run->current]}, err));
     if (run->best != run->current)
-        TRY(be->ops->write(be, be->x[run->best], from->x[run->best], err));
+        TRY(write_timed(run, be->x[run->best], (caller_array){.data = from->x[run->best]}, err));
     return prepare_start(run, err);
 }
 
 typedef struct {
-    const gmres_run *run;
+    gmres_run *run;
     pause_test *pause;
     void *pause_context;
     bool paused;
@@ -110,17 +145,24 @@ static double steps_left(const gmres_run *run)
     return run->request->maxiter_counts_steps ? left : left * run->ws->be->system->restart;
 }
 
+/* What turns a cycle's estimate into a norm relative to that of b. */
+static double estimate_unit(const gmres_run *run)
+{
+    return true_norm(run->start_norm) / run->b_norm /
+           gain_of(run->ws->be->system, LEFT_PRECONDITIONER);
+}
+
 static status observe_cycle(void *context, const cycle_state *state, bool *cut)
 {
     cycle_watch *watch = context;
-    const gmres_run *run = watch->run;
+    gmres_run *run = watch->run;
     const caller_hooks *hooks = &run->request->hooks;
-    if (hooks->after_step) {
-        const double gain = left_preconditioner(run) ? left_preconditioner(run)->gain : 1;
-        TRY(hooks->after_step(hooks->context,
-                              true_norm(run->start_norm) / run->b_norm / gain * state->estimate));
-    }
+    bool stop = false;
+    if (hooks->after_step)
+        TRY(hooks->after_step(hooks->context, estimate_unit(run) * state->estimate, &stop));
     const double now = seconds_now();
+    if (stop || now >= run->deadline)
+        run->end = stop ? STOPPED : USED_TIME;
     if (now >= watch->next_interrupt_check) {
         watch->next_interrupt_check = now + INTERRUPT_CHECK_SECONDS;
         TRY(hooks->check_interrupt(hooks->context));
@@ -132,7 +174,8 @@ static status observe_cycle(void *context, const cycle_state *state, bool *cut)
         watch->paused =
             watch->pause(watch->pause_context, shortfall, steps_left(run) - state->steps);
     }
-    *cut = watch->paused && !hooks->after_step; /* such a callback can count a cycle's steps */
+    /* A pause waits for the cycle's end if a callback can count its steps. */
+    *cut = run->end != NOT_ENDED || (watch->paused && !hooks->after_step);
     return OK;
 }
 
@@ -154,12 +197,28 @@ static cycle_plan plan_cycle(const gmres_run *run)
                   .max_steps = (int)fmin(system->restart, steps_left(run)),
                   .careful = run->careful},
         .type = run->narrow ? narrowed(system->type) : system->type,
-        .start = left_preconditioner(run) ? be->scratch : be->residual,
+        .start = has_left_preconditioner(run) ? be->scratch : be->residual,
         .start_factor = 1 / norm.stored,
         .x_in = be->x[run->current],
         .x_out = be->x[next_x(run)],
-        .x_factor = ldexp(norm.stored, norm.exponent + ilogb(system->operators[MATRIX].gain)),
+        .x_factor = ldexp(norm.stored, norm.exponent + ilogb(gain_of(system, MATRIX))),
     };
+}
+
+static status record_history(const gmres_run *run, const cycle_plan *plan, error *err)
+{
+    residual_history *history = run->request->history;
+    const int64_t needed = run->counts.steps + plan->state.steps;
+    if (needed > history->capacity) {
+        double *grown = realloc(history->values, 2 * needed * sizeof *grown);
+        if (!grown)
+            return FAIL(NO_HOST_MEMORY, "cannot allocate %zu bytes for the residuals",
+                        2 * needed * sizeof *grown);
+        *history = (residual_history){grown, 2 * needed};
+    }
+    for (int step = 0; step < plan->state.steps; step++)
+        history->values[run->counts.steps + step] = estimate_unit(run) * plan->estimates[step];
+    return OK;
 }
 
 static void count_cycle(gmres_run *run, const cycle_state *state)
@@ -182,25 +241,35 @@ static void adapt_inner_tolerance(gmres_run *run, double reached)
     run->inner_tolerance = reached * fmin(run->tightening, run->tolerance / run->residual_norm);
 }
 
+/* Whether single precision is still as good as double would be. A basis that has lost its
+ * orthogonality, or a matrix that has lost what matters, stalls with an honest estimate. */
+static bool narrow_cycle_held(const cycle_state *state, double before, double after)
+{
+    if (state->end == CYCLE_OUT_OF_STEPS)
+        return !state->careful && after <= LEAST_NARROW_GAIN * before;
+    return state->end == CYCLE_RUNNING || (state->end == CYCLE_REACHED_TARGET && after < before);
+}
+
 /* Sets up the next cycle after one that began at `before`. Says whether that one is charged. */
-static status judge_cycle(gmres_run *run, const cycle_state *state, double before, bool *charged,
-                          error *err)
+static status judge_cycle(gmres_run *run, const cycle_state *state, double before, bool improved,
+                          bool *charged, error *err)
 {
     TRY(precondition_residual(run, err));
     const double after = true_norm(run->start_norm), estimate = before * state->estimate;
-    const bool stuck = state->end == CYCLE_BROKE_DOWN || state->end == CYCLE_OUT_OF_RANGE;
     const bool missed = !(after <= MISS_FACTOR * estimate);
     run->careful = run->careful || missed;
+    *charged = state->end != CYCLE_RUNNING;
     if (!run->narrow) {
-        *charged = state->end != CYCLE_RUNNING;
-        run->finished = state->end == CYCLE_OUT_OF_RANGE || (stuck && !(after < before));
+        const bool in_vain = state->end == CYCLE_BROKE_DOWN && !improved && !(after < before);
+        run->vain_cycles = in_vain ? run->vain_cycles + 1 : 0;
+        if (state->end == CYCLE_OUT_OF_RANGE || run->vain_cycles == MOST_VAIN_CYCLES)
+            run->end = BROKE_DOWN;
         adapt_inner_tolerance(run, estimate > 0 ? estimate : after);
         return OK;
     }
-    /* A basis that has lost its orthogonality stalls with an honest estimate. */
-    const bool degraded = state->careful && state->end == CYCLE_OUT_OF_STEPS;
-    run->narrow = !missed && !stuck && !degraded;
-    *charged = run->narrow && state->end == CYCLE_OUT_OF_STEPS;
+    run->narrow = !missed && narrow_cycle_held(state, before, after);
+    /* Each free cycle ends single precision or gains a large factor, so there are few. */
+    *charged = *charged && run->narrow && state->estimate > NARROW_REDUCTION;
     if (!run->narrow && !(after < before)) {
         run->current = run->best;
         TRY(prepare_start(run, err));
@@ -209,22 +278,42 @@ static status judge_cycle(gmres_run *run, const cycle_state *state, double befor
     return OK;
 }
 
-static status report_x(const gmres_run *run, error *err)
+static status report_x(gmres_run *run, error *err)
 {
-    backend *be = run->ws->be;
     const solve_request *request = run->request;
     const bool out_of_steps = request->maxiter_counts_steps && run->charged >= request->maxiter;
     if (!request->hooks.after_cycle || out_of_steps)
         return OK;
-    TRY(be->ops->read(be, be->x[run->current], request->x, err));
-    return request->hooks.after_cycle(request->hooks.context, request->x);
+    TRY(read_x(run, run->current, err));
+    return request->hooks.after_cycle(request->hooks.context);
+}
+
+/* Restarted GMRES can crawl for long and then speed up, so only a long window counts. */
+static void watch_for_stall(gmres_run *run)
+{
+    const double patience = run->request->patience;
+    const double steps = (double)(run->counts.steps - run->mark.counts.steps);
+    if (steps < STALL_STEPS || run->counts.cycles - run->mark.counts.cycles < STALL_CYCLES)
+        return;
+    const double gained = log(run->mark.best_norm / run->best_norm);
+    const double needed = steps * log(run->best_norm / run->tolerance) / gained;
+    run->mark.counts = run->counts;
+    run->mark.best_norm = run->best_norm;
+    if (patience > 0 && (double)run->counts.steps >= patience / 4 && !(needed <= patience))
+        run->end = STALLED;
+    else if (gained < log(STALL_GAIN) && run->narrow)
+        run->narrow = false;
+    else if (gained < log(STALL_GAIN))
+        run->end = STALLED;
 }
 
 static status restart_once(gmres_run *run, cycle_watch *watch, error *err)
 {
-    const double before = true_norm(run->start_norm);
+    const double before = true_norm(run->start_norm), best_before = run->best_norm;
     cycle_plan plan = plan_cycle(run);
     TRY(run_cycle(run->ws, &plan, run->fused, observe_cycle, watch, err));
+    if (run->request->history)
+        TRY(record_history(run, &plan, err));
     count_cycle(run, &plan.state);
     if (run->fused && plan.state.end == CYCLE_OUT_OF_RANGE) {
         /* Again with a wider range: in full precision, or else stepwise, which can rescale. */
@@ -236,16 +325,39 @@ static status restart_once(gmres_run *run, cycle_watch *watch, error *err)
     TRY(measure_residual(run, false, err));
     bool charged = true;
     if (!has_converged(run))
-        TRY(judge_cycle(run, &plan.state, before, &charged, err));
+        TRY(judge_cycle(run, &plan.state, before, run->best_norm < best_before, &charged, err));
     run->charged += run->request->maxiter_counts_steps ? plan.state.steps : charged;
+    if (run->request->stops_when_stalled && run->end == NOT_ENDED)
+        watch_for_stall(run);
     return charged ? report_x(run, err) : OK;
 }
 
-static bool can_go_on(const gmres_run *run)
+static solve_end current_end(const gmres_run *run)
 {
     const double start = true_norm(run->start_norm);
-    return !run->finished && !has_converged(run) && run->charged < run->request->maxiter &&
-           isfinite(run->residual_norm) && isfinite(start) && start > 0;
+    if (has_converged(run))
+        return CONVERGED;
+    if (run->end != NOT_ENDED)
+        return run->end;
+    if (!isfinite(run->residual_norm) || !isfinite(start) || start == 0)
+        return BROKE_DOWN;
+    if (run->charged >= run->request->maxiter)
+        return USED_MAXITER;
+    return seconds_now() >= run->deadline ? USED_TIME : NOT_ENDED;
+}
+
+/* An entry of x can overflow unseen where the matrix has an empty column. */
+static status refuse_infinite_x(gmres_run *run, error *err)
+{
+    backend *be = run->ws->be;
+    scaled_norm norm;
+    TRY(measure_in_place(run->ws, be->x[run->best], &norm, err));
+    if (isfinite(norm.stored))
+        return OK;
+    run->end = BROKE_DOWN;
+    run->best_norm = run->first_norm;
+    TRY(write_timed(run, be->x[run->best], run->request->x0, err));
+    return read_x(run, run->best, err);
 }
 
 status gmres_continue(gmres_run *run, pause_test *pause, void *context, error *err)
@@ -254,13 +366,11 @@ status gmres_continue(gmres_run *run, pause_test *pause, void *context, error *e
                          .pause = pause,
                          .pause_context = context,
                          .next_interrupt_check = seconds_now() + INTERRUPT_CHECK_SECONDS};
-    while (can_go_on(run)) {
+    while ((run->end = current_end(run)) == NOT_ENDED) {
         if (watch.paused)
             return OK;
         TRY(restart_once(run, &watch, err));
     }
-    run->finished = true;
-    run->converged = has_converged(run);
-    backend *be = run->ws->be;
-    return be->ops->read(be, be->x[run->best], run->request->x, err);
+    TRY(read_x(run, run->best, err));
+    return run->counts.cycles > 0 ? refuse_infinite_x(run, err) : OK;
 }

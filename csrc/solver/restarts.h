@@ -4,13 +4,21 @@
 
 #include "solver/arnoldi.h"
 
-/* How often a solve or a wait lets the caller interrupt it. */
-#define INTERRUPT_CHECK_SECONDS 0.05
-
 typedef struct {
     int64_t cycles, steps;
     int64_t narrow_steps, fused_steps, card_steps;
+    double transfer_seconds;
 } solve_counts;
+
+typedef enum {
+    NOT_ENDED,
+    CONVERGED,
+    USED_MAXITER,
+    STALLED,
+    BROKE_DOWN,
+    USED_TIME,
+    STOPPED
+} solve_end;
 
 /* Told after each step by what factor the residual must still fall, and how many steps are
  * allowed for that. Returns whether the solve should pause. */
@@ -22,12 +30,18 @@ typedef struct {
     const workspace *ws;
     double b_norm, tolerance;
     int current, best; /* which of the back end's two x */
-    double residual_norm, best_norm;
+    double first_norm, residual_norm, best_norm;
     scaled_norm start_norm; /* of the preconditioned residual, from which a cycle starts */
     double inner_tolerance; /* for that residual */
     double tightening;      /* the least that a cycle must gain, by SciPy's rule */
     bool narrow, careful, fused;
-    bool finished, converged;
+    int vain_cycles; /* in a row */
+    solve_end end;
+    double deadline;
+    struct {
+        solve_counts counts;
+        double best_norm;
+    } mark;          /* since which progress is judged */
     int64_t charged; /* against maxiter */
     solve_counts counts;
 } gmres_run;

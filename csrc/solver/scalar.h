@@ -21,6 +21,20 @@ typedef enum {
     SCALAR_TYPES
 } scalar_type;
 
+/* What a caller's array on a card may hold besides those. */
+enum {
+    INTEGER32 = SCALAR_TYPES,
+    INTEGER64
+};
+
+/* A caller's array. On the host it is contiguous and of the system's type. */
+typedef struct {
+    void *data;
+    bool on_card;
+    int element;
+    int64_t stride; /* in elements */
+} caller_array;
+
 /* Vectors are padded with zeros to a multiple of this, so no kernel has a ragged end. */
 enum {
     VECTOR_PADDING = 32

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* With less, a thread spends as long in barriers as it saves. */
+/* With less, a thread takes as long to join a loop as it saves. */
 enum {
     WORK_PER_THREAD = 30000
 };

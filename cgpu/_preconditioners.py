@@ -1,0 +1,204 @@
+"""The preconditioners of ``cgpu.precond``."""
+
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from scipy.sparse.linalg import LinearOperator, spilu, splu
+
+from cgpu import _arguments, _core, _multigrid, _operands
+from cgpu._card_arrays import CardCsr
+
+_PIVOTING_COPES = 'M="ilut" and M="lu" pivot, and can cope; M="auto" chooses for you'
+
+
+# Its stubs give the constructor of the factory, not the one that a subclass calls.
+_Operator: Any = LinearOperator
+
+
+class Preconditioner(_Operator):  # type: ignore[misc]
+    """An approximate inverse that cgpu applies itself, and SciPy's solvers as a LinearOperator."""
+
+    def __init__(
+        self,
+        name: str,
+        operand: Any,
+        like: Any,
+        rebuild: "Callable[[Any], Preconditioner] | None",
+        apply: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
+    ) -> None:
+        """Not for users: the functions of `cgpu.precond` make these."""
+        super().__init__(dtype=like.dtype, shape=like.shape)
+        self.name = name
+        self._operand, self._rebuild = operand, rebuild
+        self._apply = apply or operand.__matmul__
+
+    def _matvec(self, x: NDArray[Any]) -> NDArray[Any]:
+        return self._apply(np.asarray(x).reshape(-1))
+
+    def __repr__(self) -> str:
+        return f"<cgpu preconditioner {self.name!r} for {self.shape[0]} unknowns of {self.dtype}>"
+
+
+def jacobi(A: Any) -> Preconditioner:
+    """The inverse of the diagonal of `A`, which must have no zero."""
+    diagonal = _nonzero_diagonal(_host_matrix(A, "jacobi"), "jacobi")
+    inverse = sp.diags_array(1 / diagonal, format="csr")
+    return Preconditioner("jacobi", inverse, inverse, jacobi)
+
+
+def block_jacobi(A: Any, block_size: int = 4) -> Preconditioner:
+    """The inverses of the square blocks along the diagonal of `A`. The last may be smaller."""
+    entries = _finite(_host_matrix(A, "block_jacobi")).tocoo()
+    n = entries.shape[0]
+    size = min(_arguments.count("block_size", block_size), max(n, 1))
+    count = -(-n // size)
+    blocks = np.zeros((count * size, size), _operands.solve_type(entries.dtype))
+    inside = entries.row // size == entries.col // size
+    np.add.at(blocks, (entries.row[inside], entries.col[inside] % size), entries.data[inside])
+    padding = np.arange(n, count * size)
+    blocks[padding, padding % size] = 1
+    stack = blocks.reshape(count, size, size)
+    singular = np.linalg.slogdet(stack).sign == 0
+    if not singular.any():
+        stack = np.linalg.inv(stack)
+        singular = ~np.isfinite(stack).all(axis=(1, 2))
+    if singular.any():
+        row = int(singular.argmax()) * size
+        raise ValueError(
+            f'"block_jacobi" found the block from row {row} singular; {_PIVOTING_COPES}'
+        )
+    parts = stack, np.arange(count), np.arange(count + 1)
+    inverse = sp.bsr_array(parts, shape=(count * size, count * size)).tocsr()[:n, :n]
+    rebuild = partial(block_jacobi, block_size=block_size)
+    return Preconditioner("block_jacobi", inverse, inverse, rebuild)
+
+
+def ilu0(A: Any) -> Preconditioner:
+    """The incomplete LU factors of `A` on its own pattern, without pivoting."""
+    matrix = _finite(_host_matrix(A, "ilu0"))
+    lu = _operands.canonical_copy(matrix, _operands.solve_type(matrix.dtype))
+    if (row := _core.ilu_factor(lu)) >= 0:
+        raise ValueError(f'"ilu0" met a zero pivot in row {row}; {_PIVOTING_COPES}')
+    factors = SimpleNamespace(
+        format="factors", shape=lu.shape, indptr=lu.indptr, indices=lu.indices, data=lu.data
+    )
+    apply = _for_any_type(partial(_core.ilu_solve, factors), lu.dtype)
+    return Preconditioner("ilu0", factors, lu, ilu0, apply)
+
+
+def ilut(A: Any, **options: Any) -> Preconditioner:
+    """SuperLU's incomplete factors, applied on the host. The options go to SciPy's `spilu`."""
+    remedy = 'M="lu" or a smaller drop_tol can cope'
+    factors = _factor(partial(spilu, **options), A, "ilut", remedy)
+    return _from_superlu(factors, "ilut", partial(ilut, **options))
+
+
+def lu(A: Any, **options: Any) -> Preconditioner:
+    """SuperLU's complete factors, applied on the host. The options go to SciPy's `splu`."""
+    factors = _factor(partial(splu, **options), A, "lu", "A is singular, so try M=None")
+    return _from_superlu(factors, "lu", partial(lu, **options))
+
+
+def amg(A: Any, **options: Any) -> Preconditioner:
+    """One V-cycle of algebraic multigrid. It needs the extra ``cgpu[amg]``.
+
+    `A` is a matrix, with options for PyAMG's `smoothed_aggregation_solver`; or any hierarchy that
+    PyAMG has built, whose own smoothers cgpu replaces by ones that suit a GPU.
+    """
+    if hasattr(A, "coarse_solver"):
+        if options:
+            raise TypeError("a hierarchy is already built, and takes no options")
+        hierarchy, rebuild = A, None
+    else:
+        matrix = _finite(_host_matrix(A, "amg"))
+        _nonzero_diagonal(matrix, "amg")
+        hierarchy = _multigrid.build_hierarchy(_in_double(matrix), options)
+        rebuild = partial(amg, **options)
+    cycle = _multigrid.v_cycle(hierarchy)
+    return Preconditioner("amg", cycle, cycle.matrices[0], rebuild)
+
+
+_BY_NAME: dict[str, Callable[[Any], Preconditioner]] = {
+    build.__name__: build for build in (jacobi, block_jacobi, ilu0, ilut, lu, amg)
+}
+
+
+def build(M: Any, A: Any) -> Preconditioner:
+    """For what `_operands.needs_building` accepts."""
+    if isinstance(M, str):
+        _arguments.require_choice("M", M, (*_BY_NAME, "auto"))
+        return _BY_NAME[M](A)
+    return _from_superlu(M, "superlu", None) if hasattr(M, "perm_c") else amg(M)
+
+
+def _host_matrix(A: Any, purpose: str) -> Any:
+    matrix = _operands.on_host(A if isinstance(A, CardCsr) else _operands.as_operator(A, "A"))
+    if isinstance(matrix, np.ndarray):
+        return sp.csr_array(matrix.astype(_operands.solve_type(matrix.dtype), copy=False))
+    if not sp.issparse(matrix):
+        raise TypeError(
+            f'"{purpose}" needs the entries of A: pass a sparse matrix or a NumPy array'
+        )
+    return _operands.checked_csr(matrix, "A")
+
+
+def _finite(matrix: Any) -> Any:
+    if not (finite := np.isfinite(matrix.data)).all():
+        row = np.searchsorted(matrix.indptr, finite.argmin(), side="right") - 1
+        raise ValueError(f"A contains NaN or infinity, in row {row}")
+    return matrix
+
+
+def _in_double(matrix: Any) -> Any:
+    return _operands.canonical_copy(matrix, _operands.solve_type(matrix.dtype, np.dtype(float)))
+
+
+def _nonzero_diagonal(matrix: Any, purpose: str) -> NDArray[Any]:
+    diagonal: NDArray[Any] = matrix.diagonal().astype(_operands.solve_type(matrix.dtype))
+    if not np.isfinite(diagonal).all():
+        _finite(matrix)
+    if (zero := abs(diagonal) < np.finfo(diagonal.dtype).tiny).any():
+        raise ValueError(
+            f'"{purpose}" divides by the diagonal of A, which is zero in row {zero.argmax()}; '
+            + _PIVOTING_COPES
+        )
+    return diagonal
+
+
+def _factor(factor: Callable[[Any], Any], A: Any, name: str, remedy: str) -> Any:
+    matrix = _in_double(_finite(_host_matrix(A, name)))
+    if (empty := abs(matrix) @ np.ones(matrix.shape[0]) == 0).any():
+        raise ValueError(
+            f'"{name}" found row {empty.argmax()} all zero; A is singular, so try M=None'
+        )
+    try:
+        return factor(sp.csc_array(matrix.tocsc()))
+    except RuntimeError as error:  # SuperLU does not tell the row
+        raise ValueError(f'"{name}" met a zero pivot ({error}); {remedy}') from error
+
+
+def _from_superlu(
+    factors: Any, name: str, rebuild: Callable[[Any], Preconditioner] | None
+) -> Preconditioner:
+    dtype = factors.solve(np.zeros(factors.shape[0], np.float32)).dtype  # L would be a copy
+    apply = _for_any_type(factors.solve, dtype)
+    like = SimpleNamespace(dtype=dtype, shape=factors.shape)
+    return Preconditioner(name, apply, like, rebuild, apply)
+
+
+def _for_any_type(
+    solve: Callable[[NDArray[Any]], NDArray[Any]], dtype: np.dtype[Any]
+) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """Extends a solve that takes only vectors of its own type."""
+
+    def apply(vector: NDArray[Any]) -> NDArray[Any]:
+        if vector.dtype.kind == "c" and dtype.kind != "c":
+            return np.asarray(apply(vector.real) + 1j * apply(vector.imag))
+        return solve(vector.astype(dtype, copy=False))
+
+    return apply

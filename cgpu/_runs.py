@@ -1,0 +1,74 @@
+"""The runs of the extension that make up one solve: one, or one for each preconditioner tried."""
+
+import math
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from cgpu._card_arrays import CardArray, ExportedVector
+from cgpu._result import Result, advise
+from cgpu._setup import Setup
+
+
+class Runs:
+    def __init__(self, b: Any, x0: Any, options: dict[str, Any]) -> None:
+        self._b, self._x, self._options = b, x0, options
+        self._stats: list[dict[str, Any]] = []
+        self._seconds = 0.0
+
+    def go_on(self, setup: Setup, patience: int = 0) -> dict[str, Any]:
+        """From the last run's x, with what is left of the limits."""
+        options = self._options | {"patience": patience}
+        if self._stats:
+            options["maxiter"] = self._iterations_left()
+            options["time_limit"] = options.get("time_limit", math.inf) - self._seconds
+        x0 = self._x
+        if isinstance(x0, ExportedVector):
+            x0 = CardArray(x0, "x0")
+        began = perf_counter()
+        x, stats = setup.solve(self._b, x0, options)
+        self._seconds += perf_counter() - began - stats["setup"]
+        self._x = ExportedVector(x, self._b.card) if isinstance(self._b, CardArray) else x
+        self._stats.append(stats)
+        return stats
+
+    def is_stuck(self) -> bool:
+        """Whether another preconditioner could help, and may still run."""
+        stuck = self._stats[-1]["reason"] in ("stagnation", "breakdown")
+        return stuck and self._iterations_left() > 0
+
+    def last_rate(self) -> float:
+        """The digits that the last run gained in each iteration."""
+        stats = self._stats[-1]
+        return math.log10(stats["residuals"][0] / stats["residual"]) / max(stats["iterations"], 1)
+
+    def result(
+        self, dtype: np.dtype[Any], M: str | None, tried_all: bool, setup_seconds: float
+    ) -> Result:
+        first, last = self._stats[0], self._stats[-1]
+        history = [first["residuals"], *(stats["residuals"][1:] for stats in self._stats[1:])]
+        return Result(
+            x=self._x.to(self._b.namespace) if isinstance(self._b, CardArray) else self._x,
+            converged=last["reason"] == "converged",
+            reason=last["reason"],
+            iterations=self._total("iterations"),
+            residual=last["residual"],
+            residuals=np.concatenate(history),
+            device=last["device"],
+            precision="mixed" if self._total("narrow_iterations") else "full",
+            preconditioner=M,
+            timings={
+                "setup": setup_seconds + self._total("setup"),
+                "transfer": self._total("transfer"),
+                "solve": self._seconds - self._total("transfer"),
+            },
+            advice=advise(last, dtype, M, tried_all),
+        )
+
+    def _total(self, key: str) -> Any:
+        return sum(stats[key] for stats in self._stats)
+
+    def _iterations_left(self) -> int:
+        counted = "iterations" if self._options.get("count_steps") else "cycles"
+        return int((self._options["maxiter"] or 10 * self._b.shape[0]) - self._total(counted))

@@ -1,0 +1,59 @@
+"""One matrix and one preconditioner, set up in the extension. Only the matrix's values change."""
+
+from typing import Any
+
+import numpy as np
+
+from cgpu import _arguments, _core, _operands, _values
+from cgpu._card_arrays import CardCsr
+
+# The user's code is this many frames above a call of the extension.
+_WARNING_LEVEL = 4
+
+
+class Setup:
+    """Dropping it frees the card's memory. It takes over `matrix`, and writes new values to it."""
+
+    def __init__(self, matrix: Any, M: Any, dtype: np.dtype[Any], settings: dict[str, Any]) -> None:
+        self.M, self.dtype, self.n = M, dtype, int(matrix.shape[0])
+        device, precision, engine = (settings[key] for key in ("device", "precision", "engine"))
+        right = None
+        if M is not None:
+            right = _operands.preconditioner_for_core(
+                M, self.n, dtype, canonical=engine == "vendor"
+            )
+        card = _arguments.common_card(matrix, right)
+        self._handle, self._arrays = _core.create(
+            _operands.matrix_for_core(matrix, dtype),
+            right=right,
+            restart=settings["restart"],
+            warning_level=_WARNING_LEVEL,
+            **_arguments.system_options(self.n, dtype),
+            **_arguments.placement_options(device, precision, engine, card),
+        )
+        # None where only the card has the values.
+        self.matrix: Any = None if isinstance(matrix, CardCsr) else matrix
+        self._written = self.matrix if _values.is_sparse(matrix) else None
+        if isinstance(matrix, CardCsr):
+            matrix.release()
+
+    @property
+    def preconditioner(self) -> str | None:
+        if self.M is None or hasattr(self.M, "_operand"):
+            return getattr(self.M, "name", None)
+        return "matrix" if _values.is_sparse(self.M) or hasattr(self.M, "__array__") else "operator"
+
+    def solve(self, b: Any, x0: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        stats: dict[str, Any] = {}
+        x, _ = _core.solve(
+            self._handle, b, x0, stall=True, stats=stats, **self._calling_with(b, x0), **options
+        )
+        return x, stats
+
+    def update(self, values: Any) -> None:
+        _core.update(self._handle, values, **self._calling_with(values))
+        self.matrix = self._written if isinstance(values, np.ndarray) else None
+
+    def _calling_with(self, *arrays: Any) -> dict[str, Any]:
+        card = _arguments.common_card(*arrays)
+        return {"warning_level": _WARNING_LEVEL} | ({} if card is None else {"array_card": card})

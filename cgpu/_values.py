@@ -1,0 +1,88 @@
+"""A Solver's own copy of its matrix, and how new values map onto it."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cgpu import _operands
+from cgpu._card_arrays import CardArray, CardCsr, csr_from_parts
+
+
+def is_sparse(operator: Any) -> bool:
+    return getattr(operator, "format", None) == "csr"
+
+
+def own_copy(operator: Any, name: str, dtype: np.dtype[Any] | None = None) -> Any:
+    """So that the caller may change or free the original. A card's is copied by the set-up."""
+    if isinstance(operator, np.ndarray):
+        return np.array(operator, dtype)
+    if isinstance(operator, CardCsr) or not is_sparse(operator):
+        return operator
+    matrix = _operands.checked_csr(operator, name)
+    indptr, indices = _operands.copied(matrix.indptr), _operands.copied(matrix.indices)
+    return csr_from_parts(matrix.shape, indptr, indices, _operands.copied(matrix.data, dtype))
+
+
+class Pattern:
+    """The positions of the entries, in the order in which the extension holds them."""
+
+    def __init__(self, given: Any, matrix: Any, canonical: bool) -> None:
+        self._shape, self._canonical = matrix.shape, canonical
+        self._format = getattr(given, "format", None) or str(given.layout).rpartition("_")[2]
+        if isinstance(matrix, CardCsr):
+            self._indptr = matrix.host_indptr
+            self._indices = matrix.indices.to_host()[: self._indptr[-1]]
+        else:
+            self._indptr, self._indices = matrix.indptr, matrix.indices
+        # Values in another order than ours go the way that the first ones went.
+        is_host_array = isinstance(getattr(given, "data", None), np.ndarray)
+        self._keeps_order = self._format == "csr" and not canonical
+        reorders = not self._keeps_order and self._format in ("csr", "csc", "coo", "bsr")
+        self._template = copy.deepcopy(given) if reorders and is_host_array else None
+
+    def with_values(self, values: NDArray[Any]) -> Any:
+        return csr_from_parts(self._shape, self._indptr, self._indices, values)
+
+    def from_data(self, values: Any) -> Any:
+        """Our order for what would stand in the first matrix's ``data``."""
+        if not self._keeps_order and self._template is None:
+            raise TypeError(f"values alone cannot update this {self._format} matrix: pass a matrix")
+        shape = self._indices.shape if self._keeps_order else self._template.data.shape  # type: ignore[union-attr]
+        if values.shape != shape:
+            raise ValueError(f"values must have the shape of A.data, {shape}, not {values.shape}")
+        if self._template is None:
+            return values
+        changed = copy.copy(self._template)
+        changed.data = _operands.on_host(values)
+        return self.from_matrix(_operands.as_operator(changed, "A", canonical=self._canonical))
+
+    def from_matrix(self, matrix: Any) -> NDArray[Any] | CardArray:
+        """The values of a CSR matrix in our order, if its pattern is ours."""
+        if isinstance(matrix, CardCsr):
+            if self._matches(matrix.host_indptr, matrix.indices.to_host()):
+                return matrix.data
+            matrix = matrix.to_host()
+        matrix = _operands.checked_csr(matrix, "A")
+        values: NDArray[Any] = matrix.data
+        if self._matches(matrix.indptr, matrix.indices):
+            return values
+        lengths = np.diff(self._indptr)
+        changed = np.flatnonzero(np.diff(matrix.indptr) != lengths)
+        if changed.size == 0:
+            rows = np.repeat(np.arange(len(lengths)), lengths)
+            ours, theirs = np.lexsort((self._indices, rows)), np.lexsort((matrix.indices, rows))
+            changed = rows[self._indices[ours] != matrix.indices[theirs]]
+        if changed.size > 0:
+            raise ValueError(
+                f"the pattern of A has changed, first in row {changed[0]} ({matrix.nnz} entries, "
+                f"and {len(self._indices)} before); make a new Solver. SciPy drops entries that "
+                "become zero in a sum."
+            )
+        reordered = np.empty_like(values)
+        reordered[ours] = values[theirs]
+        return reordered
+
+    def _matches(self, indptr: NDArray[Any], indices: NDArray[Any]) -> bool:
+        return np.array_equal(indptr, self._indptr) and np.array_equal(indices, self._indices)

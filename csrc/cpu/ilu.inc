@@ -1,0 +1,57 @@
+/* ilu.h for one type. The includer defines SCALAR and TYPED(name). */
+
+static bool TYPED(is_finite)(SCALAR value)
+{
+    return isfinite(creal(value)) && isfinite(cimag(value));
+}
+
+static int64_t TYPED(factor)(const csr_matrix *a, int64_t *marks)
+{
+    SCALAR *values = a->values.data;
+    int64_t *pivot_of = marks,
+            *entry_in = marks + a->rows; /* of a row; and of this row, by column */
+    for (int64_t column = 0; column < a->rows; column++)
+        entry_in[column] = -1;
+    for (int64_t row = 0; row < a->rows; row++) {
+        const int64_t start = csr_row_start(a, row), end = csr_row_start(a, row + 1);
+        for (int64_t entry = start; entry < end; entry++)
+            entry_in[csr_column(a, entry)] = entry;
+        /* Marks of earlier rows lie below `start`, and so need no clearing. */
+        pivot_of[row] = entry_in[row];
+        for (int64_t entry = start; entry < end && csr_column(a, entry) < row; entry++) {
+            const int64_t above = csr_column(a, entry);
+            const SCALAR multiplier = values[entry] /= values[pivot_of[above]];
+            for (int64_t other = pivot_of[above] + 1; other < csr_row_start(a, above + 1); other++)
+                if (entry_in[csr_column(a, other)] >= start)
+                    values[entry_in[csr_column(a, other)]] -= multiplier * values[other];
+        }
+        if (pivot_of[row] < start || values[pivot_of[row]] == 0)
+            return row;
+        for (int64_t entry = start; entry < end; entry++)
+            if (!TYPED(is_finite)(values[entry]))
+                return row;
+    }
+    return -1;
+}
+
+static void TYPED(solve)(const csr_matrix *a, const void *in, void *out)
+{
+    const SCALAR *values = a->values.data;
+    SCALAR *x = out;
+    for (int64_t row = 0; row < a->rows; row++) {
+        SCALAR rest = ((const SCALAR *)in)[row];
+        for (int64_t entry = csr_row_start(a, row); csr_column(a, entry) < row; entry++)
+            rest -= values[entry] * x[csr_column(a, entry)];
+        x[row] = rest;
+    }
+    for (int64_t row = a->rows - 1; row >= 0; row--) {
+        SCALAR rest = x[row];
+        int64_t entry = csr_row_start(a, row + 1) - 1;
+        for (; csr_column(a, entry) > row; entry--)
+            rest -= values[entry] * x[csr_column(a, entry)];
+        x[row] = rest / values[entry];
+    }
+}
+
+#undef SCALAR
+#undef TYPED

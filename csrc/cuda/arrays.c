@@ -1,0 +1,59 @@
+/* Arrays on a card that belong to the caller, or will. */
+#include "cuda/memory.h"
+#include "system/threads.h"
+
+uintptr_t gpu_stream(int ordinal)
+{
+    return (uintptr_t)cards[ordinal].stream;
+}
+
+static status inspect(card *c, scalar_type type, inspect_args args, double *largest, double *reach,
+                      error *err)
+{
+    char *slot;
+    TRY(take_slot(c, &slot, err));
+    args.found = slot_on_card(c);
+    const int blocks = blocks_for(c, args.count);
+    TRY(launch(c, KERNEL_inspect, type, blocks, &args, err));
+    TRY(CU(StreamSynchronize, c->stream));
+    const cplx *found = (const cplx *)slot;
+    for (int block = 0; block < blocks; block++) {
+        *largest = fmax(*largest, found[block].re);
+        *reach = fmax(*reach, found[block].im);
+    }
+    return OK;
+}
+
+status gpu_inspect(int ordinal, scalar_type type, caller_array values, int64_t count,
+                   const csr_matrix *pattern, double *largest, double *reach, error *err)
+{
+    inspect_args args = {.values = values, .count = count};
+    if (pattern) {
+        args.matrix = (card_matrix){.indptr = pattern->indptr_on_card,
+                                    .rows = (int32_t)pattern->rows,
+                                    .wide_indices = pattern->wide_indices};
+        args.columns = pattern->indices;
+        args.column_count = pattern->columns;
+    }
+    *largest = *reach = 0;
+    return ON_CARD(&cards[ordinal], inspect(&cards[ordinal], type, args, largest, reach, err));
+}
+
+status gpu_allocate(int ordinal, size_t bytes, void **memory, error *err)
+{
+    card_block block = {0};
+    const status result = ON_CARD(&cards[ordinal], new_block(&cards[ordinal], bytes, &block, err));
+    *memory = (void *)block.address;
+    return result;
+}
+
+status gpu_free(int ordinal, void *memory, error *err)
+{
+    return ON_CARD(&cards[ordinal], CU(MemFree, (CUdeviceptr)memory));
+}
+
+status gpu_download(int ordinal, void *to, const void *from, size_t bytes, error *err)
+{
+    const int threads = threads_for((int64_t)(bytes / sizeof(double)));
+    return ON_CARD(&cards[ordinal], download(&cards[ordinal], to, from, bytes, threads, err));
+}
