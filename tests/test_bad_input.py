@@ -47,7 +47,7 @@ def test_preconditioner_of_another_size(gmres):
 
 
 @either_matrix
-@pytest.mark.parametrize("operand", ["text", 3.0, len, np.full((N, N), "a")], ids=type)
+@pytest.mark.parametrize("operand", [b"text", 3.0, len, np.full((N, N), "a")], ids=type)
 def test_matrix_of_the_wrong_type(gmres, name, operand):
     with pytest.raises(TypeError, match=rf"^{name} must (be a sparse matrix|hold numbers)"):
         gmres(**{name: operand})
@@ -78,9 +78,11 @@ def test_vector_that_is_no_array_of_numbers(gmres, name, vector, cause):
 
 
 @pytest.mark.parametrize(("name", "operand"), [("x0", np.ones(N)), ("M", sp.eye_array(N))])
-def test_complex_operand_in_a_real_system(gmres, name, operand):
-    with pytest.raises(TypeError, match=rf"^{name} is complex, but the system is real"):
-        gmres(**{name: 1j * operand})
+def test_complex_operand_in_a_real_system_warns_as_in_scipy(gmres, name, operand):
+    with pytest.warns(np.exceptions.ComplexWarning):
+        x, info = gmres(**{name: (1 + 1j) * operand})
+    assert info == 0
+    assert x.dtype == np.float64
 
 
 @not_finite
@@ -223,7 +225,6 @@ def test_vendor_engine_on_the_cpu():
         ({"x0": np.ones(3)}, ValueError, r"^x0 must have shape \(12,\)"),
         ({"restart": 0}, ValueError, "^restart .*at least 1"),
         ({"A": lambda v: v[1:]}, ValueError, r"product with A must have shape \(12,\)"),
-        ({"M": lambda v: 1j * v}, TypeError, "product with M is complex"),
     ],
 )
 def test_extension_checks_for_itself(changes, error, message, device):

@@ -73,9 +73,9 @@ status gpu_allocate(int card, size_t bytes, void **memory, error *err)
     return refuse(err);
 }
 
-status gpu_free(int card, void *memory, error *err)
+status gpu_free(int card, void *memory, size_t bytes, error *err)
 {
-    (void)card, (void)memory;
+    (void)card, (void)memory, (void)bytes;
     return refuse(err);
 }
 

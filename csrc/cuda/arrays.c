@@ -42,14 +42,16 @@ status gpu_inspect(int ordinal, scalar_type type, caller_array values, int64_t c
 status gpu_allocate(int ordinal, size_t bytes, void **memory, error *err)
 {
     card_block block = {0};
-    const status result = ON_CARD(&cards[ordinal], new_block(&cards[ordinal], bytes, &block, err));
+    const status result =
+        ON_CARD(&cards[ordinal], take_result_block(&cards[ordinal], bytes, &block, err));
     *memory = (void *)block.address;
     return result;
 }
 
-status gpu_free(int ordinal, void *memory, error *err)
+status gpu_free(int ordinal, void *memory, size_t bytes, error *err)
 {
-    return ON_CARD(&cards[ordinal], CU(MemFree, (CUdeviceptr)memory));
+    const card_block block = {(CUdeviceptr)memory, bytes};
+    return ON_CARD(&cards[ordinal], give_back_result_block(&cards[ordinal], block, err));
 }
 
 status gpu_download(int ordinal, void *to, const void *from, size_t bytes, error *err)

@@ -45,6 +45,7 @@ typedef struct {
     CUfunction kernels[KERNEL_COUNT][SCALAR_TYPES];
     pinned_ring ring;
     card_block cached;
+    card_block spare_result; /* the last x that its owner let go of */
     void *cublas, *cusparse; /* their handles */
 } card;
 

@@ -70,7 +70,7 @@ status gpu_inspect(int card, scalar_type type, caller_array values, int64_t coun
                    const csr_matrix *pattern, double *largest, double *reach, error *err);
 
 status gpu_allocate(int card, size_t bytes, void **memory, error *err);
-status gpu_free(int card, void *memory, error *err);
+status gpu_free(int card, void *memory, size_t bytes, error *err);
 status gpu_download(int card, void *to, const void *from, size_t bytes, error *err);
 
 /* Frees what is cached on every card, and the pinned memory. */

@@ -56,6 +56,27 @@ status give_back_block(card *c, card_block *block, error *err)
     return free_block(c, block, err);
 }
 
+status take_result_block(card *c, size_t bytes, card_block *block, error *err)
+{
+    if (c->spare_result.bytes != bytes)
+        return new_block(c, bytes, block, err);
+    *block = c->spare_result;
+    c->spare_result = (card_block){0};
+    return OK;
+}
+
+status give_back_result_block(card *c, card_block block, error *err)
+{
+    /* The other library may still have work on it queued, on any stream. */
+    TRY(driver_check(driver.CtxSynchronize(), "cuCtxSynchronize", err));
+    if (block.bytes <= c->record.memory_bytes / CACHED_SHARE) {
+        const card_block older = c->spare_result;
+        c->spare_result = block;
+        block = older;
+    }
+    return free_block(c, &block, err);
+}
+
 status open_ring(card *c, error *err)
 {
     pinned_ring *ring = &c->ring;
@@ -143,6 +164,7 @@ status zero_on_card(const card *c, void *memory, size_t bytes, error *err)
 status release_memory(card *c, error *err)
 {
     TRY(free_block(c, &c->cached, err));
+    TRY(free_block(c, &c->spare_result, err));
     if (!c->ring.memory)
         return OK;
     TRY(CU(StreamSynchronize, c->stream));

@@ -8,6 +8,9 @@
 status take_block(card *c, size_t bytes, card_block *block, error *err);
 status give_back_block(card *c, card_block *block, error *err);
 
+/* Likewise for an x that goes to another library: allocating one can cost more than a solve. */
+status take_result_block(card *c, size_t bytes, card_block *block, error *err);
+status give_back_result_block(card *c, card_block block, error *err);
 /* These two pass the cache by. */
 status new_block(const card *c, size_t bytes, card_block *block, error *err);
 status free_block(const card *c, card_block *block, error *err);
@@ -30,7 +33,7 @@ status upload(card *c, void *to, const void *from, size_t bytes, int threads, er
 status download(card *c, void *to, const void *from, size_t bytes, int threads, error *err);
 status zero_on_card(const card *c, void *memory, size_t bytes, error *err);
 
-/* Frees the cached block and the ring. Both come back when they are needed. */
+/* Frees the cached blocks and the ring. They come back when they are needed. */
 status release_memory(card *c, error *err);
 
 #endif

@@ -96,6 +96,6 @@ bool renew_x(python_call *call)
     error err;
     status result;
     WITHOUT_GIL(call, result = gpu_allocate(call->card, bytes, &x->data, &err));
-    call->x = result == OK ? export_vector(call, x->data, true) : raise_failure(result, &err);
+    call->x = result == OK ? export_vector(call, x->data, bytes) : raise_failure(result, &err);
     return call->x != NULL;
 }

@@ -75,9 +75,8 @@ bool read_operator(python_operator *source, linear_system *system, operator_role
 bool read_options(const char *device, const char *precision, const char *engine,
                   solve_options *options);
 
-/* dlpack.c. A capsule of the call's type and size. If it `owns` the memory, even a failure frees
- * that. */
-PyObject *export_vector(const python_call *call, void *memory, bool owns);
+/* dlpack.c. A capsule of the call's type and size. Memory that it owns is freed even on failure. */
+PyObject *export_vector(const python_call *call, void *memory, size_t owned_bytes);
 
 /* The module's functions. */
 PyObject *core_gmres(PyObject *module, PyObject *args, PyObject *keywords);

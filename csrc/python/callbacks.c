@@ -114,7 +114,7 @@ status apply_on_card(void *context, const void *in, caller_array *out)
 {
     const python_operator *op = context;
     enter_python(op->call);
-    PyObject *product = call_with(op->object, export_vector(op->call, (void *)in, false));
+    PyObject *product = call_with(op->object, export_vector(op->call, (void *)in, 0));
     return leave_python(op->call, take_product(op, product, out));
 }
 

@@ -36,15 +36,16 @@ typedef struct {
 typedef struct {
     dl_managed managed;
     int64_t rows, stride;
-    bool owns;
+    size_t owned_bytes;
 } exported_vector;
 
 /* Any thread may call this, with or without the GIL, and has no way to hear of a failure. */
 static void delete_vector(dl_managed *managed)
 {
     error ignored;
-    if (((exported_vector *)managed)->owns)
-        (void)gpu_free(managed->tensor.device, managed->tensor.data, &ignored);
+    const size_t bytes = ((exported_vector *)managed)->owned_bytes;
+    if (bytes > 0)
+        (void)gpu_free(managed->tensor.device, managed->tensor.data, bytes, &ignored);
     free(managed);
 }
 
@@ -55,13 +56,13 @@ static void delete_unless_consumed(PyObject *capsule)
         delete_vector(PyCapsule_GetPointer(capsule, "dltensor"));
 }
 
-PyObject *export_vector(const python_call *call, void *memory, bool owns)
+PyObject *export_vector(const python_call *call, void *memory, size_t owned_bytes)
 {
     exported_vector *vector = malloc(sizeof *vector);
     if (!vector) {
         error ignored;
-        if (owns)
-            (void)gpu_free(call->card, memory, &ignored);
+        if (owned_bytes > 0)
+            (void)gpu_free(call->card, memory, owned_bytes, &ignored);
         return PyErr_NoMemory();
     }
     *vector = (exported_vector){
@@ -77,7 +78,7 @@ PyObject *export_vector(const python_call *call, void *memory, bool owns)
                     .deleter = delete_vector},
         .rows = call->n,
         .stride = 1,
-        .owns = owns};
+        .owned_bytes = owned_bytes};
     PyObject *capsule = PyCapsule_New(vector, "dltensor", delete_unless_consumed);
     if (!capsule)
         delete_vector(&vector->managed);

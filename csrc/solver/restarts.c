@@ -4,10 +4,12 @@
 
 #include "system/clock.h"
 
-/* A single-precision cycle stops here: beyond it, its estimate parts from the true residual. */
+/* A single-precision cycle stops here at the latest: beyond it, its estimate parts from the true
+ * residual. */
 #define NARROW_REDUCTION 1e-5
 /* A cycle has missed when the true residual exceeds its estimate by this factor. */
 #define MISS_FACTOR 2
+#define LARGE_GAIN 2e-3
 /* A whole single-precision cycle must leave less than this of the residual. */
 #define LEAST_NARROW_GAIN 0.99
 /* With a badly scaled preconditioner, one breakdown that gains nothing may be mere rounding. */
@@ -94,6 +96,7 @@ status gmres_begin(gmres_run *run, const workspace *ws, const solve_request *req
                        .ws = ws,
                        .best_norm = INFINITY,
                        .tightening = 1,
+                       .narrow_reduction = NARROW_REDUCTION,
                        .deadline = seconds_now() + request->time_limit,
                        .narrow = be->system->mixed && !request->full_precision,
                        .fused = be->fuses && !request->hooks.after_step};
@@ -192,7 +195,7 @@ static cycle_plan plan_cycle(const gmres_run *run)
     const scaled_norm norm = run->start_norm;
     const double target = run->inner_tolerance / true_norm(norm);
     return (cycle_plan){
-        .state = {.target = run->narrow ? fmax(target, NARROW_REDUCTION) : target,
+        .state = {.target = run->narrow ? fmax(target, run->narrow_reduction) : target,
                   .estimate = 1,
                   .max_steps = (int)fmin(system->restart, steps_left(run)),
                   .careful = run->careful},
@@ -257,9 +260,9 @@ static status judge_cycle(gmres_run *run, const cycle_state *state, double befor
     TRY(precondition_residual(run, err));
     const double after = true_norm(run->start_norm), estimate = before * state->estimate;
     const bool missed = !(after <= MISS_FACTOR * estimate);
-    run->careful = run->careful || missed;
     *charged = state->end != CYCLE_RUNNING;
     if (!run->narrow) {
+        run->careful = run->careful || missed;
         const bool in_vain = state->end == CYCLE_BROKE_DOWN && !improved && !(after < before);
         run->vain_cycles = in_vain ? run->vain_cycles + 1 : 0;
         if (state->end == CYCLE_OUT_OF_RANGE || run->vain_cycles == MOST_VAIN_CYCLES)
@@ -267,9 +270,15 @@ static status judge_cycle(gmres_run *run, const cycle_state *state, double befor
         adapt_inner_tolerance(run, estimate > 0 ? estimate : after);
         return OK;
     }
-    run->narrow = !missed && narrow_cycle_held(state, before, after);
+    /* A cycle that misses after a large gain has only aimed too low for this matrix. */
+    const bool gained_much = after <= LARGE_GAIN * before;
+    const bool cut_short = state->estimate <= run->narrow_reduction;
+    run->narrow = gained_much || (!missed && narrow_cycle_held(state, before, after));
+    run->careful = !run->narrow;
+    if (missed && gained_much)
+        run->narrow_reduction = fmax(run->narrow_reduction, after / before / MISS_FACTOR);
     /* Each free cycle ends single precision or gains a large factor, so there are few. */
-    *charged = *charged && run->narrow && state->estimate > NARROW_REDUCTION;
+    *charged = *charged && run->narrow && !missed && !cut_short;
     if (!run->narrow && !(after < before)) {
         run->current = run->best;
         TRY(prepare_start(run, err));

@@ -31,9 +31,10 @@ typedef struct {
     double b_norm, tolerance;
     int current, best; /* which of the back end's two x */
     double first_norm, residual_norm, best_norm;
-    scaled_norm start_norm; /* of the preconditioned residual, from which a cycle starts */
-    double inner_tolerance; /* for that residual */
-    double tightening;      /* the least that a cycle must gain, by SciPy's rule */
+    scaled_norm start_norm;  /* of the preconditioned residual, from which a cycle starts */
+    double inner_tolerance;  /* for that residual */
+    double tightening;       /* the least that a cycle must gain, by SciPy's rule */
+    double narrow_reduction; /* at which a single-precision cycle stops */
     bool narrow, careful, fused;
     int vain_cycles; /* in a row */
     solve_end end;

@@ -34,6 +34,13 @@ void finish_work(Card &card)
         stream.run_until(stream.end());
 }
 
+CUresult api::CtxSynchronize()
+{
+    ON_CURRENT_CARD;
+    finish_work(card);
+    return CUDA_SUCCESS;
+}
+
 CUresult api::StreamCreate(CUstream *stream, unsigned)
 {
     ON_CURRENT_CARD;
