@@ -91,7 +91,7 @@ class Entry:
         with subprocess.Popen(
             command,
             cwd=ROOT,
-            env=_environment(self.threads),
+            env=child_environment(self.threads),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -114,7 +114,7 @@ class Entry:
         return None
 
 
-def _environment(threads: str) -> dict[str, str]:
+def child_environment(threads: str) -> dict[str, str]:
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     # An installed package has its byte code, so one used in place may have it too.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)

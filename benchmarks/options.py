@@ -44,7 +44,7 @@ def add_shared_options(add_option: Callable[..., object]) -> None:
         type=positive(float),
         default=Effort.time_limit,
         metavar="SECONDS",
-        help="stop a solve on the CPU after this, and report a lower bound (default: %(default)s)",
+        help="stop a slow solver after this, and report a lower bound (default: %(default)s)",
     )
     add_option("--json", type=Path, metavar="FILE", help="save every round here, as it comes")
 

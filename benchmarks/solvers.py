@@ -49,7 +49,8 @@ def load_cupy() -> Solve:
     return solve
 
 
-def load_jax() -> Solve:
+def jax_gmres() -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """A function that puts A and b on the card, and one that solves with what it returns."""
     import jax
     from jax.experimental.sparse import CSR
     from jax.scipy.sparse.linalg import gmres
@@ -65,9 +66,19 @@ def load_jax() -> Solve:
         A = CSR(arrays, shape=(b.size, b.size))
         return gmres(A, b, tol=RTOL, restart=RESTART, solve_method="batched")
 
+    def upload(A: sp.csr_array, b: np.ndarray) -> Any:
+        return jax.device_put(((A.data, A.indices, A.indptr), b), card)
+
+    return upload, solve_on_card
+
+
+def load_jax() -> Solve:
+    import jax
+
+    upload, solve_on_card = jax_gmres()
+
     def solve(A: sp.csr_array, b: np.ndarray) -> tuple[np.ndarray, int]:
-        on_card = jax.device_put(((A.data, A.indices, A.indptr), b), card)
-        x, info = jax.device_get(solve_on_card(*on_card))
+        x, info = jax.device_get(solve_on_card(*upload(A, b)))
         return x, int(info)
 
     return solve

@@ -24,7 +24,7 @@ def format_time(result: Measurement, quantity: str) -> str:
     if figure is None:
         return "FAILED" if result.failure else "skipped" if result.skipped else "-"
     if figure.is_lower_bound:
-        return f">= {figure.seconds:g} s"
+        return f">= {figure.seconds:.3g} s"
     milliseconds = 1000 * figure.seconds
     digits = 0 if milliseconds >= 100 else 1 if milliseconds >= 10 else 2
     return f"{milliseconds:,.{digits}f} ms ({figure.rounds})"

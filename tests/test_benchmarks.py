@@ -8,10 +8,12 @@ from scipy.sparse.linalg import spsolve
 
 from benchmarks.child import timed_solve, wants_round
 from benchmarks.measurement import Effort, Entry, Measurement, prepare_solver, run_cold_rounds
+from benchmarks.preconditioners import target_ratios
 from benchmarks.results import load_results, save_results
 from benchmarks.startup_tables import sweep_ratios
 from benchmarks.systems import RTOL, WrongAnswerError, save_system
 from benchmarks.tables import ratio_table
+from benchmarks.trials import Row, Runner, Trial
 from benchmarks.workloads import convection
 
 
@@ -96,3 +98,36 @@ def test_a_failing_entry_leaves_the_others_their_rounds(tmp_path):
     results = {"tiny": {"failing": failing.result, "scipy": working.result}}
     save_results(tmp_path / "run.json", results)
     assert load_results(tmp_path / "run.json")[1] == results
+
+
+def test_auto_is_compared_with_the_best_total():
+    case = {
+        "cgpu none": Row({"solve": [0.8], "total": [1.0]}),
+        "cgpu jacobi": Row({"total": [0.5]}),
+        "cgpu amg": Row({"solve": [0.2], "total": [9.0]}),
+        "cgpu auto": Row({"total": [0.75]}),
+    }
+    assert target_ratios(case) == ["4.00", "1.50"]
+    case["cgpu amg"] = Row(bounds={"total": 0.6})
+    assert target_ratios(case) == ["-", "1.50"]
+    case["cgpu amg"] = Row(bounds={"total": 0.25})
+    assert target_ratios(case)[1] == "<= 3.00"
+    del case["cgpu amg"]
+    assert target_ratios(case)[1] == "-"
+
+
+def test_a_stopped_or_failed_trial_leaves_the_others_their_turn(tmp_path):
+    def loop(name, **changes):
+        options = {"library": "cgpu", "device": "cpu", "rounds": 1, "budget": 1, "limit": 60}
+        options |= {"steps": 3} | changes
+        return Trial("tiny", name, ("cpu",), "benchmarks.time_loop:measure", options)
+
+    save_system(tmp_path / "tiny", *convection(8, 2))
+    runner = Runner(tmp_path, "loop", tmp_path / "run.json")
+    runner.run([loop("slow", steps=10**9, limit=0.05), loop("bad", device="?"), loop("good")])
+    slow, bad, good = runner.results["tiny"].values()
+    assert slow.figure("loop").is_lower_bound
+    assert slow.figure("loop").seconds == pytest.approx(0.05)
+    assert bad.failure
+    assert (good.figure("loop").rounds, good.figure("update").rounds) == (1, 3)
+    assert runner.report() == 1
