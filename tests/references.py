@@ -1,0 +1,56 @@
+"""Textbook algorithms in NumPy, which share no code with cgpu."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import splu
+
+
+def right_gmres(A, b, apply, rtol: float, restart: int = 30, cycles: int = 200) -> list[float]:
+    """The relative residuals of right-preconditioned GMRES from zero, in double precision."""
+    b = b.astype(np.result_type(A.dtype, b.dtype, np.float64))
+    x, norm, history = np.zeros_like(b), np.linalg.norm(b), [1.0]
+    for _ in range(cycles):
+        r = b - A @ x
+        if np.linalg.norm(r) <= rtol * norm:
+            return history
+        V, Z = np.zeros((2, restart + 1, len(b)), b.dtype)
+        H, g = np.zeros((restart + 1, restart), b.dtype), np.zeros(restart + 1)
+        g[0] = np.linalg.norm(r)
+        V[0] = r / g[0]
+        for j in range(restart):
+            Z[j] = apply(V[j])
+            w = A @ Z[j]
+            for _ in range(2):
+                h = V[: j + 1].conj() @ w
+                w = w - h @ V[: j + 1]
+                H[: j + 1, j] += h
+            H[j + 1, j] = np.linalg.norm(w)
+            y = np.linalg.lstsq(H[:, : j + 1], g)[0]
+            history.append(np.linalg.norm(g - H[:, : j + 1] @ y) / norm)
+            if history[-1] <= rtol:
+                break
+            V[j + 1] = w / H[j + 1, j]
+        x += y @ Z[: len(y)]
+    raise AssertionError("the reference did not converge")
+
+
+def ilu0(A):
+    """The function that applies the inverse of A's incomplete factors."""
+    lu = sp.csr_array(A, copy=True)
+    lu.sum_duplicates()
+    rows = []
+    for i, (start, end) in enumerate(zip(lu.indptr[:-1], lu.indptr[1:], strict=True)):
+        row = dict(zip(lu.indices[start:end].tolist(), lu.data[start:end].tolist(), strict=True))
+        for k in [k for k in row if k < i]:
+            row[k] /= rows[k][k]
+            for j in rows[k].keys() & row.keys():
+                if j > k:
+                    row[j] -= row[k] * rows[k][j]
+        lu.data[start:end] = list(row.values())
+        rows.append(row)
+    # In its natural order and with no pivoting, a triangle is its own factor.
+    lower, upper = (
+        splu(sp.csc_array(triangle), permc_spec="NATURAL", diag_pivot_thresh=0)
+        for triangle in (sp.tril(lu, -1) + sp.eye_array(len(rows)), sp.triu(lu))
+    )
+    return lambda vector: upper.solve(lower.solve(vector))

@@ -1,0 +1,110 @@
+"""A tiny DLPack library on the stand-in's memory, which the host can read and write."""
+
+import ctypes
+import sys
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint8, c_void_p, py_object
+
+import numpy as np
+
+from tests.stand_in.probe import Probe
+
+_KINDS = {"i": 0, "f": 2, "c": 5}
+_NAME, _USED_NAME = b"dltensor", b"used_dltensor"  # a capsule only borrows its name
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device", c_int32 * 2),
+        ("dimensions", c_int32),
+        ("element", c_uint8 * 4),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("offset", c_size_t),
+        ("context", c_void_p),
+        ("deleter", ctypes.CFUNCTYPE(None, c_void_p)),
+    )
+
+
+def _python(name, *types):
+    return ctypes.PYFUNCTYPE(*types)((f"PyCapsule_{name}", ctypes.pythonapi))
+
+
+_new_capsule = _python("New", py_object, c_void_p, c_char_p, c_void_p)
+_open_capsule = _python("GetPointer", c_void_p, py_object, c_char_p)
+_rename_capsule = _python("SetName", ctypes.c_int, py_object, c_char_p)
+_exported = []
+
+
+class Array:
+    """`view` is a NumPy array over the card's memory."""
+
+    def __init__(self, view, card=0, release=lambda: None):
+        self.view, self.card, self._release = view, card, release
+        self.shape, self.dtype, self.streams = view.shape, view.dtype, []
+
+    def __del__(self):
+        self._release()
+
+    def __getitem__(self, index):
+        return Array(self.view[index], self.card, lambda: self)
+
+    def __matmul__(self, vector):
+        return asarray(self.view @ vector.view, self.card)
+
+    def reshape(self, *shape):
+        return Array(self.view.reshape(*shape), self.card, lambda: self)
+
+    def __array_namespace__(self):
+        return sys.modules[__name__]
+
+    def __dlpack_device__(self):
+        return 2, self.card
+
+    def __dlpack__(self, *, stream):
+        self.streams.append(stream)
+        view, numbers = self.view, c_int64 * self.view.ndim
+        element = _KINDS[view.dtype.kind], 8 * view.itemsize, 1, 0
+        strides = numbers(*(stride // view.itemsize for stride in view.strides))
+        where = view.ctypes.data, (2, self.card)
+        _exported.append(_Tensor(*where, view.ndim, element, numbers(*view.shape), strides))
+        return _new_capsule(ctypes.addressof(_exported[-1]), _NAME, None)
+
+
+class Csr:
+    """With the methods of PyTorch's."""
+
+    layout = "sparse_csr"
+
+    def __init__(self, A, index=np.int32):
+        self.shape = A.shape
+        self.parts = [asarray(p) for p in (A.indptr.astype(index), A.indices.astype(index), A.data)]
+        self.crow_indices, self.col_indices, self.values = (lambda p=p: p for p in self.parts)
+        self.detach = self.to_sparse_csr = lambda: self
+        self.__dlpack_device__ = self.parts[0].__dlpack_device__
+
+
+def _view(address, size, dtype):
+    return np.frombuffer((c_uint8 * size).from_address(address), dtype)
+
+
+def asarray(array, card=0):
+    """The memory is never freed."""
+    probe, address = Probe(), c_void_p()
+    probe.push_context(card)
+    assert probe.call("cuMemAlloc", 3020, ctypes.byref(address), c_size_t(array.nbytes)) == 0
+    assert probe.call("cuCtxPopCurrent", 4000, ctypes.byref(c_void_p())) == 0
+    view = _view(address.value, array.nbytes, array.dtype).reshape(array.shape)
+    view[...] = array
+    return Array(view, card)
+
+
+def from_dlpack(source):
+    capsule = source.__dlpack__()
+    address = _open_capsule(capsule, _NAME)
+    _rename_capsule(capsule, _USED_NAME)
+    tensor = _Tensor.from_address(address)
+    kind = next(kind for kind, code in _KINDS.items() if code == tensor.element[0])
+    dtype = np.dtype(f"{kind}{tensor.element[1] // 8}")
+    view = _view(tensor.data + tensor.offset, tensor.shape[0] * dtype.itemsize, dtype)
+    return Array(view, tensor.device[1], lambda: tensor.deleter(address))

@@ -1,0 +1,138 @@
+"""ILU(0), M="auto" and the test for a stall, on made and on real matrices."""
+
+import csv
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import cgpu
+from benchmarks.workloads import convection
+from cgpu import _escalation, _preconditioners
+from tests import references
+from tests.results import assert_converged, rtol_for
+from tests.systems import TYPES, assert_solved, banded, cyclic_shift
+from tests.test_matrices import FOLDER, load
+
+
+def real_matrices(solved_by=None):
+    index = FOLDER / "index.csv"
+    if not index.exists():
+        skip = pytest.mark.skip(reason="CGPU_MATRICES does not name a folder with an index.csv")
+        return [pytest.param(None, marks=skip)]
+    rows = csv.DictReader(index.read_text().splitlines())
+    return [row["name"] for row in rows if not solved_by or row[f"its_{solved_by}"].isdecimal()]
+
+
+def laplacian(n):
+    """Jacobi crawls on this, and ILU(0) is exact."""
+    A = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n), format="csr")
+    return A, A @ np.random.default_rng(0).uniform(0.5, 1.5, n)
+
+
+def assert_ilu0_matches_numpy(A, b, device):
+    result = cgpu.Solver(A, "ilu0", device=device, precision="full").solve(b, rtol=1e-8)
+    assert_converged(A, b, result)
+    expected = len(references.right_gmres(A, b, references.ilu0(A), 1e-8)) - 1
+    assert result.iterations == pytest.approx(expected, rel=0.1)
+
+
+def test_ilu0_takes_the_iterations_of_numpy_on_a_grid(device):
+    assert_ilu0_matches_numpy(*convection(60, 2), device)
+
+
+@pytest.mark.parametrize("name", real_matrices("ilu0"))
+def test_ilu0_takes_the_iterations_of_numpy_on_real_matrices(name, device):
+    assert_ilu0_matches_numpy(*load(name), device)
+
+
+@pytest.mark.parametrize("name", real_matrices("plain"))
+def test_slow_progress_is_not_called_stagnation(name, device):
+    A, b = load(name)
+    assert_converged(A, b, cgpu.Solver(A, device=device).solve(b, rtol=1e-8))
+
+
+@pytest.mark.parametrize("name", real_matrices())
+def test_auto_solves_every_real_matrix(name, device):
+    A, b = load(name)
+    result = cgpu.Solver(A, "auto", device=device).solve(b, rtol=1e-8)
+    assert_converged(A, b, result)
+    assert len(result.residuals) == result.iterations + 1
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_auto_stays_with_jacobi_on_an_easy_system(dtype, device):
+    A, b = banded(200, dtype)
+    result = cgpu.Solver(A, "auto", device=device).solve(b, rtol=rtol_for(dtype))
+    assert_converged(A, b, result)
+    assert result.preconditioner == "jacobi"
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_auto_escalates_and_remembers_its_choice(dtype, device):
+    A, b = (part.astype(dtype) for part in cyclic_shift(100))
+    solver = cgpu.Solver(A, "auto", restart=5, device=device)
+    first, second = (solver.solve(b, rtol=rtol_for(dtype)) for _ in range(2))
+    assert_converged(A, b, first)
+    assert first.preconditioner == second.preconditioner == "ilut"
+    assert first.iterations > second.iterations == 1
+    assert_solved(A, b, cgpu.gmres(A, b, M="auto", restart=5, device=device), 1e-5)
+
+
+def test_auto_escalates_on_the_updated_values(device):
+    A, b = cyclic_shift(100)
+    solver = cgpu.Solver(A, "auto", restart=5, device=device)
+    solver.update(2 * A.data)
+    result = solver.solve(b, rtol=1e-8)
+    assert_converged(2 * A, b, result)
+
+
+def test_auto_counts_iterations_and_cycles_across_preconditioners():
+    A, b = laplacian(3000)
+    seen = []
+    result = cgpu.Solver(A, "auto").solve(b, rtol=1e-8, callback=lambda i, _: seen.append(i))
+    assert (result.preconditioner, seen) == ("ilu0", list(range(1, result.iterations + 1)))
+    cycles = result.iterations // 30
+    cut = cgpu.Solver(A, "auto").solve(b, rtol=1e-8, maxiter=cycles)
+    assert (cut.converged, cut.iterations) == (False, 30 * cycles)
+
+
+def test_auto_does_not_escalate_against_rounding():
+    A, b = banded(200, np.float32)
+    result = cgpu.Solver(A, "auto").solve(b, rtol=1e-12)
+    assert (result.converged, result.preconditioner) == (False, "jacobi")
+    assert "double precision" in result.advice
+
+
+def test_auto_gives_up_on_a_singular_system():
+    result = cgpu.Solver(sp.diags_array([1.0, 1, 1, 0]), "auto").solve(np.ones(4))
+    assert (result.converged, result.residual) == (False, pytest.approx(0.5))
+    assert "singular" in result.advice
+
+
+@pytest.mark.parametrize("excess", ["unknowns", "entries"])
+def test_auto_never_calls_superlu_above_its_size(excess, monkeypatch):
+    for name in "spilu", "splu":
+        monkeypatch.setattr(_preconditioners, name, lambda *_: pytest.fail("SuperLU was called"))
+    A, b = cyclic_shift(_escalation._SUPERLU_UNKNOWNS + 1 if excess == "unknowns" else 1000)
+    if excess == "entries":
+        copies = _escalation._SUPERLU_ENTRIES // 1000 + 1
+        A = sp.csr_array((A.data.repeat(copies), A.indices.repeat(copies), A.indptr * copies))
+    result = cgpu.Solver(A, "auto", restart=2, device="cpu").solve(b)
+    assert (result.reason, result.preconditioner) == ("stagnation", None)
+
+
+@pytest.mark.parametrize(("has_pyamg", "choice"), [(True, "amg"), (False, "ilu0")])
+def test_auto_prefers_multigrid_on_a_large_system_but_needs_no_pyamg(
+    has_pyamg, choice, monkeypatch
+):
+    monkeypatch.setattr(_escalation, "_SUPERLU_UNKNOWNS", 100)
+    A, b = laplacian(3000)
+    if not has_pyamg:
+        monkeypatch.setitem(sys.modules, "pyamg", None)
+        with pytest.raises(ImportError, match=r"cgpu\[amg\]"):
+            cgpu.Solver(A, "amg")
+    result = cgpu.Solver(A, "auto", device="cpu").solve(b, rtol=1e-8)
+    assert_converged(A, b, result)
+    assert result.preconditioner == choice

@@ -1,0 +1,197 @@
+"""New values for a Solver's matrix."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_array_equal
+from scipy.sparse.linalg import aslinearoperator, splu
+
+import cgpu
+from tests.results import assert_converged, rtol_for
+from tests.systems import TYPES, banded, jacobi
+
+N = 120
+
+
+def scrambled(A):
+    """The same matrix, with each row reversed and each entry split in two."""
+    backward = np.lexsort((-A.indices, A.tocoo().row))
+    data = np.outer(A.data[backward], [0.25, 0.75]).astype(A.dtype).ravel()
+    return sp.csr_array((data, A.indices[backward].repeat(2), 2 * A.indptr), shape=A.shape)
+
+
+def shuffled_coo(A):
+    coo = scrambled(A).tocoo()
+    order = np.random.default_rng(0).permutation(coo.nnz)
+    return sp.coo_array((coo.data[order], (coo.row[order], coo.col[order])), shape=A.shape)
+
+
+FORMS = {
+    "csr": sp.csr_array,
+    "scrambled": scrambled,
+    "csc": sp.csc_array,
+    "coo": shuffled_coo,
+    "bsr": lambda A: A.tobsr((2, 3)),
+}
+
+
+def changed(A, seed=1):
+    B = A.copy()
+    B.data *= np.random.default_rng(seed).uniform(0.9, 1.1, B.data.shape).astype(A.dtype)
+    return B
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("M", [None, "jacobi"])  # in place, and by a new set-up
+@pytest.mark.parametrize("form", FORMS)
+def test_values_and_matrices_update_each_format(form, M, dtype, device):
+    A, b = banded(N, dtype)
+    A = FORMS[form](A)
+    original = A.data.copy()
+    solver = cgpu.Solver(A, M, device=device)
+    for seed in (1, 2):
+        B = changed(A, seed)
+        given = B.copy()
+        solver.update(given.data if seed == 1 else given)
+        given.data[:] = np.nan
+        assert_converged(B, b, solver.solve(b, rtol=rtol_for(dtype)))
+    assert_array_equal(A.data, original)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("form", FORMS)
+def test_the_vendor_engine_takes_updates(form):
+    A, b = banded(N)
+    A = FORMS[form](A)
+    solver = cgpu.Solver(A, device="cuda", engine="vendor")
+    for B, whole in (A, False), (changed(A), False), (changed(A, 2), True):
+        solver.update(B if whole else B.data)
+        assert_converged(B, b, solver.solve(b, rtol=1e-8))
+
+
+@pytest.mark.parametrize("precision", ["full", "mixed"])
+@pytest.mark.parametrize("scale", [1, 1e60])  # the latter is beyond single precision
+def test_an_updated_solver_runs_as_a_new_one_does(scale, precision, device):
+    A, b = banded(N)
+    B = scale * changed(A)
+    solver, new = (cgpu.Solver(m, precision=precision, device=device) for m in (A, B))
+    assert solver.solve(b).converged
+    solver.update(B.data)
+    result, expected = solver.solve(b, rtol=1e-8), new.solve(b, rtol=1e-8)
+    assert_converged(B, b, result)
+    assert_array_equal(result.residuals, expected.residuals)
+
+
+def test_the_same_pattern_may_come_in_another_order(device):
+    A, b = banded(N)
+    backward = np.lexsort((-A.indices, A.tocoo().row))
+    unsorted = sp.csr_array((A.data[backward], A.indices[backward], A.indptr), shape=A.shape)
+    solver = cgpu.Solver(unsorted, device=device)
+    for B in changed(A), changed(A, 2).tocsc(), changed(A, 3).tolil():
+        solver.update(B)
+        assert_converged(B, b, solver.solve(b, rtol=1e-8))
+
+
+@pytest.mark.parametrize("M", ["jacobi", "block_jacobi", "ilu0", "ilut", "lu", "amg"])
+def test_the_preconditioner_is_refreshed_unless_it_is_kept(M, device):
+    A, b = banded(N)
+    B, build = changed(A), getattr(cgpu.precond, M)
+    for refresh, source in (None, B), (True, B), (False, A):
+        solver = cgpu.Solver(A, M, device=device)
+        solver.update(B.data, refresh=refresh)
+        result = solver.solve(b, rtol=1e-8)
+        assert_converged(B, b, result)
+        expected = cgpu.Solver(B, build(source), device=device).solve(b, rtol=1e-8)
+        assert_array_equal(result.residuals, expected.residuals)
+
+
+def test_a_refresh_keeps_the_block_size():
+    A, b = banded(N)
+    solver = cgpu.Solver(A, "block_jacobi", block_size=N)
+    solver.update(changed(A))
+    assert solver.solve(b, rtol=1e-8).iterations == 1
+
+
+@pytest.mark.parametrize("build", [jacobi, lambda A: splu(A.tocsc())], ids=["matrix", "splu"])
+def test_the_users_own_m_is_kept_and_cannot_be_refreshed(build, device):
+    A, b = banded(N)
+    solver = cgpu.Solver(A, build(A), device=device)
+    with pytest.raises(ValueError, match="refresh=False"):
+        solver.update(changed(A), refresh=True)
+    assert_converged(A, b, solver.solve(b, rtol=1e-8))
+    solver.update(changed(A))
+    assert_converged(changed(A), b, solver.solve(b, rtol=1e-8))
+
+
+def moved_entry(A):
+    B = A.copy()
+    B.indices[B.indptr[50]] -= 1
+    return B
+
+
+def with_last(values, value):
+    return np.append(2 * values[:-1], value)
+
+
+BAD_UPDATES = {
+    "nan": (lambda A: with_last(A.data, np.nan), ValueError, "NaN"),
+    "overflow": (lambda A: with_last(A.data, 1e300), ValueError, "infinity|range"),
+    "short": (lambda A: A.data[1:], ValueError, "shape of A.data"),
+    "text": (lambda A: A.data.astype(str), TypeError, "numbers"),
+    "dense": (lambda A: A.toarray(), TypeError, "sparse"),
+    "size": (lambda A: A[1:, 1:], ValueError, "shape"),
+    "moved entry": (moved_entry, ValueError, "pattern of A has changed, first in row 50 "),
+    "new entries": (lambda A: A + sp.eye_array(N, k=-20), ValueError, "first in row 20 "),
+}
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+@pytest.mark.parametrize("M", [None, "jacobi", "auto"])
+@pytest.mark.parametrize("fault", BAD_UPDATES)
+def test_a_bad_update_leaves_the_solver_as_it_was(fault, M, device):
+    A, b = banded(N, np.float32)
+    spoil, error, words = BAD_UPDATES[fault]
+    solver = cgpu.Solver(A, M, device=device)
+    before = solver.solve(b)
+    with pytest.raises(error, match=words):
+        solver.update(spoil(A))
+    assert_array_equal(solver.solve(b).x, before.x)
+    assert_converged(A, b, solver.solve(b.astype(float), rtol=1e-8))  # from the host's copy
+
+
+def test_a_failed_refresh_changes_nothing_and_auto_finds_another_way(device):
+    A, b = banded(N)
+    B = A.copy()
+    B[0, 0] = 0
+    named, auto = (cgpu.Solver(A, M, device=device) for M in ("jacobi", "auto"))
+    with pytest.raises(ValueError, match="zero in row 0"):
+        named.update(B.data)
+    assert_converged(A, b, named.solve(b, rtol=1e-8))
+    auto.update(B.data)
+    assert_converged(B, b, auto.solve(b, rtol=1e-8))
+
+
+def test_updated_values_survive_a_widening(device):
+    A, b = banded(N)
+    solver = cgpu.Solver(A, device=device)
+    assert solver.solve(b).converged
+    solver.update(changed(A).data)
+    assert_converged(changed(A), 1j * b, solver.solve(1j * b, rtol=1e-8))
+
+
+def test_values_may_be_complex_strided_or_a_list(device):
+    A, b = banded(N)
+    solver = cgpu.Solver(A, device=device)
+    for factor, convert in (2, list), (3, lambda v: v.repeat(2)[::2]), (1j, np.array), (4, list):
+        solver.update(convert(factor * A.data))
+        assert_converged(factor * A, b, solver.solve(b, rtol=1e-8))
+
+
+@pytest.mark.parametrize("convert", [sp.csr_array.toarray, aslinearoperator])
+def test_an_array_or_operator_is_replaced_whole(convert):
+    A, b = banded(N)
+    solver = cgpu.Solver(convert(A))
+    solver.update(convert(changed(A)))
+    assert_converged(changed(A), b, solver.solve(b, rtol=1e-8))
+    with pytest.raises(TypeError, match="new Solver"):
+        solver.update(A)
