@@ -192,12 +192,12 @@ def test_the_v_cycle_is_the_textbook_one():
     A, b = convection(20, 2)
     hierarchy = pyamg.ruge_stuben_solver(A)
 
-    def cycle(level, *coarser, rhs):
+    def cycle(level, *coarser, rhs, weights=_multigrid._COARSE_WEIGHTS):
         if not coarser:
             return np.linalg.solve(level.A.toarray(), rhs)
 
         def smooth(x):
-            for weight in _multigrid._SWEEP_WEIGHTS:
+            for weight in weights:
                 x = x + weight * (rhs - level.A @ x) / abs(level.A.toarray()).sum(axis=1)
             return x
 
@@ -205,7 +205,8 @@ def test_the_v_cycle_is_the_textbook_one():
         return smooth(x + level.P @ cycle(*coarser, rhs=level.R @ (rhs - level.A @ x)))
 
     assert len(hierarchy.levels) > 2
-    assert_allclose(precond.amg(hierarchy) @ b, cycle(*hierarchy.levels, rhs=b), rtol=1e-10)
+    expected = cycle(*hierarchy.levels, rhs=b, weights=_multigrid._FINE_WEIGHTS)
+    assert_allclose(precond.amg(hierarchy) @ b, expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("factor", [-1, 1j, 1e-20, 1e20])
