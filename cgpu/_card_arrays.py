@@ -96,10 +96,12 @@ class CardArray:
             raise ValueError(f"{self.name} must be a contiguous vector")
 
     def to_host(self) -> NDArray[Any]:
-        self.require_contiguous()
-        copy = np.empty(self.shape, self.dtype)
-        _core.download(self.card, self._address, copy)
-        return copy
+        """Of a vector. It fetches all that lies between the first entry and the last."""
+        stride = self._strides[0]
+        last = stride * (self.shape[0] - 1)
+        span = np.empty(abs(last) + 1 if self.shape[0] else 0, self.dtype)
+        _core.download(self.card, self._address + min(last, 0) * self.dtype.itemsize, span)
+        return np.ascontiguousarray(span[::stride] if stride else span.repeat(self.shape[0]))
 
     def release(self) -> None:
         """Let the library free the array."""

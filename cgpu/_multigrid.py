@@ -1,5 +1,6 @@
 """PyAMG builds a hierarchy. This turns it into a V-cycle that is all sparse products."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,41 +10,75 @@ from numpy.typing import NDArray
 from cgpu._operands import solve_type
 from cgpu._stages import INPUT, OUTPUT, Stages
 
-# A row over the sum of its magnitudes has its eigenvalues within the unit circle, so no spectral
-# radius need be estimated. Jacobi sweeps with these two weights make the Chebyshev polynomial
-# for [1/4, 1].
-_SWEEP_WEIGHTS = (2.78, 1.12)
+# Rows over the sums of their magnitudes have eigenvalues within the unit circle, so one weight
+# serves every level. Chebyshev's weights gain little, and fail where convection dominates.
+_SWEEP_WEIGHT = 1.8
+_SWEEPS = 2
+_POWER_STEPS = 12
 _MOST_LEVELS = 15
 _LARGEST_INVERTED = 1500
 
+_COARSEST_UNKNOWNS = 300
+
+# cgpu brings its own smoothers, so PyAMG need not set any up.
 _DEFAULTS = {
     "symmetry": "nonsymmetric",
-    "max_coarse": 300,
-    # PyAMG's own choices here take twice as long, and draw from NumPy's global random state.
-    "smooth": ("jacobi", {"weighting": "local", "omega": 1.8}),
+    "max_coarse": _COARSEST_UNKNOWNS,
     "improve_candidates": None,
     "presmoother": None,
     "postsmoother": None,
 }
 
 
-def build_hierarchy(matrix: Any, options: dict[str, Any]) -> Any:
+def build_levels(matrix: Any, options: dict[str, Any]) -> list[Any]:
+    """Each has its matrix A, and all but the last have R and P."""
     try:
-        import pyamg
+        from pyamg import smoothed_aggregation_solver
     except ImportError as error:
         raise ImportError('"amg" needs PyAMG; install it with: pip install "cgpu[amg]"') from error
     if matrix.nnz > np.iinfo(np.int32).max:
         raise ValueError(f"PyAMG takes fewer than 2^31 entries, and A has {matrix.nnz}")
-    parts = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-    return pyamg.smoothed_aggregation_solver(
-        sp.csr_array(parts, shape=matrix.shape), **(_DEFAULTS | options)
-    )
+    # The smoothing of the prolongation takes the diagonal to be positive, so the rows are turned.
+    turn = _phases(matrix.diagonal()).conj()
+    turned = matrix.data * np.repeat(turn, np.diff(matrix.indptr))
+    parts = turned, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    positive = sp.csr_array(parts, shape=matrix.shape)
+    if options:
+        levels = list(smoothed_aggregation_solver(positive, **(_DEFAULTS | options)).levels)
+    else:
+        levels = _coarsen(smoothed_aggregation_solver, positive)
+    levels[0].A = matrix
+    if len(levels) > 1:
+        levels[0].R = sp.csr_array(levels[0].R) @ sp.diags_array(turn)
+    return levels
 
 
-def v_cycle(hierarchy: Any) -> Stages:
-    levels = hierarchy.levels[:_MOST_LEVELS]
+def _coarsen(aggregate: Any, matrix: Any) -> list[Any]:
+    """One level at a time, to supply each one's spectral radius. PyAMG's own estimate can take
+    most of the set-up, and draws from NumPy's global random state."""
+    levels: list[Any] = [SimpleNamespace(A=matrix, B=None, BH=None)]
+    while levels[-1].A.shape[0] > _COARSEST_UNKNOWNS and len(levels) < _MOST_LEVELS:
+        last = levels.pop()
+        A = sp.csr_array(last.A)
+        smooth = "jacobi", {"weighting": "local", "omega": 4 / 3 / _spectral_radius(A)}
+        levels += aggregate(A, last.B, last.BH, smooth=smooth, max_levels=2, **_DEFAULTS).levels
+    return levels
+
+
+def _spectral_radius(A: Any) -> float:
+    """Of A with its rows over their sums, roughly."""
+    inverse, x = _inverse_row_sums(A), np.random.default_rng(0).standard_normal(A.shape[0])
+    size = 1.0
+    for _ in range(_POWER_STEPS):
+        x = inverse * (A @ x)
+        size = float(np.sqrt(np.mean(abs(x) ** 2)))
+        x /= size or 1
+    return max(size, 0.5)
+
+
+def v_cycle(levels: list[Any]) -> Stages:
     cycle = Stages(int(levels[0].A.shape[0]))
-    _add_level(cycle, levels, INPUT, OUTPUT)
+    _add_level(cycle, levels[:_MOST_LEVELS], INPUT, OUTPUT)
     return cycle
 
 
@@ -54,11 +89,15 @@ def _own_csr(matrix: Any) -> Any:
     return csr
 
 
+def _phases(numbers: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(
+        np.divide(numbers, abs(numbers), out=np.ones_like(numbers), where=numbers != 0)
+    )
+
+
 def _inverse_row_sums(A: Any) -> NDArray[Any]:
     """Turned by the diagonal's phase, so that the smoother works for either sign."""
-    diagonal = A.diagonal()
-    phase = np.divide(diagonal, abs(diagonal), out=np.ones_like(diagonal), where=diagonal != 0)
-    sums = phase * (abs(A) @ np.ones(A.shape[0], diagonal.real.dtype))
+    sums = _phases(A.diagonal()) * (abs(A) @ np.ones(A.shape[0], A.data.real.dtype))
     return np.asarray(np.divide(1, sums, out=np.zeros_like(sums), where=sums != 0))
 
 
@@ -66,30 +105,32 @@ def _add_level(cycle: Stages, levels: list[Any], rhs: int, out: int | None) -> i
     """Adds the stages that solve this level for `rhs`, and returns where they leave the answer."""
     A = _own_csr(levels[0].A)
     n = int(A.shape[0])
-    work = cycle.vector(n)
-    out = work if out is None else out
     if len(levels) == 1 and n <= _LARGEST_INVERTED:
+        out = cycle.vector(n) if out is None else out
         cycle.add(out, cycle.matrix(sp.csr_array(np.linalg.pinv(A.toarray()))), rhs)
         return out
 
-    first, second = (weight * _inverse_row_sums(A) for weight in _SWEEP_WEIGHTS)
-    matrix, x = cycle.matrix(A), cycle.vector(n)
-    first_scale, second_scale = cycle.vector(first), cycle.vector(second)
+    weights = _SWEEP_WEIGHT * _inverse_row_sums(A)
+    matrix, scale = cycle.matrix(A), cycle.vector(weights)
+    pair = cycle.vector(n), cycle.vector(n)
 
-    def sweep(to: int, guess: int, scale: int) -> None:
-        cycle.add(to, matrix, guess, weight=-1, rhs=rhs, scale=scale, base=guess)
+    def other(x: int) -> int:
+        return pair[x == pair[0]]
 
-    cycle.add(work, cycle.matrix(sp.diags_array(first, format="csr")), rhs)  # a sweep from zero
-    if len(levels) == 1:  # too large to invert
-        x = x if out == work else out
-        sweep(x, work, second_scale)
+    def smooth(x: int, sweeps: int, out: int | None) -> int:
+        for left in reversed(range(sweeps)):
+            to = other(x) if left or out is None else out
+            cycle.add(to, matrix, x, weight=-1, rhs=rhs, scale=scale, base=x)
+            x = to
         return x
-    sweep(x, work, second_scale)
-    cycle.add(work, matrix, x, weight=-1, rhs=rhs)
-    coarse_rhs = cycle.vector(int(levels[1].A.shape[0]))
-    cycle.add(coarse_rhs, cycle.matrix(_own_csr(levels[0].R)), work)
-    correction = _add_level(cycle, levels[1:], coarse_rhs, None)
-    cycle.add(work, cycle.matrix(_own_csr(levels[0].P)), correction, base=x)
-    sweep(x, work, first_scale)
-    sweep(out, x, second_scale)
-    return out
+
+    cycle.add(pair[0], cycle.matrix(sp.diags_array(weights, format="csr")), rhs)  # a sweep from 0
+    x = smooth(pair[0], _SWEEPS - 1, None)
+    if len(levels) > 1:
+        cycle.add(other(x), matrix, x, weight=-1, rhs=rhs)
+        coarse_rhs = cycle.vector(int(levels[1].A.shape[0]))
+        cycle.add(coarse_rhs, cycle.matrix(_own_csr(levels[0].R)), other(x))
+        correction = _add_level(cycle, levels[1:], coarse_rhs, None)
+        cycle.add(other(x), cycle.matrix(_own_csr(levels[0].P)), correction, base=x)
+        x = other(x)
+    return smooth(x, _SWEEPS, out)

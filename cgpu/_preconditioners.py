@@ -113,13 +113,13 @@ def amg(A: Any, **options: Any) -> Preconditioner:
     if hasattr(A, "coarse_solver"):
         if options:
             raise TypeError("a hierarchy is already built, and takes no options")
-        hierarchy, rebuild = A, None
+        levels, rebuild = A.levels, None
     else:
         matrix = _finite(_host_matrix(A, "amg"))
         _nonzero_diagonal(matrix, "amg")
-        hierarchy = _multigrid.build_hierarchy(_in_double(matrix), options)
+        levels = _multigrid.build_levels(_in_double(matrix), options)
         rebuild = partial(amg, **options)
-    cycle = _multigrid.v_cycle(hierarchy)
+    cycle = _multigrid.v_cycle(levels)
     return Preconditioner("amg", cycle, cycle.matrices[0], rebuild)
 
 

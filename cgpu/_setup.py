@@ -12,7 +12,7 @@ _WARNING_LEVEL = 4
 
 
 class Setup:
-    """Dropping it frees the card's memory. It takes over `matrix`, and writes new values to it."""
+    """Closing or dropping it frees the card's memory. It takes over `matrix`, and writes new values to it."""
 
     def __init__(self, matrix: Any, M: Any, dtype: np.dtype[Any], settings: dict[str, Any]) -> None:
         self.M, self.dtype, self.n = M, dtype, int(matrix.shape[0])
@@ -53,6 +53,11 @@ class Setup:
     def update(self, values: Any) -> None:
         _core.update(self._handle, values, **self._calling_with(values))
         self.matrix = self._written if isinstance(values, np.ndarray) else None
+
+    def close(self) -> None:
+        """A traceback may keep this object alive for long."""
+        self._handle = self.matrix = self._written = self.M = None
+        self._arrays = []
 
     def _calling_with(self, *arrays: Any) -> dict[str, Any]:
         card = _arguments.common_card(*arrays)

@@ -56,7 +56,7 @@ class Solver:
         engine: Literal["native", "vendor"] = "native",
     ) -> None:
         began = perf_counter()
-        self._lock, self._in_use = threading.RLock(), False
+        self._lock, self._in_use, self._closing = threading.RLock(), False, False
         self._canonical = engine == "vendor"
         matrix = _operands.as_operator(A, "A", canonical=self._canonical)
         self._settings = {
@@ -119,7 +119,7 @@ class Solver:
             raise TypeError(f"callback must be callable, not {type(callback).__name__}")
         b, x0 = _operands.as_array(b, "b"), None if x0 is None else _operands.as_array(x0, "x0")
         results = []
-        for one_b, one_x0 in _systems(b, x0, self._require_setup().n):
+        for one_b, one_x0 in _systems(b, x0, self._open.n):
             if callback is not None:
                 options["after_step"] = _numbered(callback)
             results.append(self._solve_one(one_b, one_x0, options))
@@ -139,7 +139,7 @@ class Solver:
         """
         began = perf_counter()
         with self._exclusive():
-            M, dtype = self._require_setup().M, self._require_setup().dtype
+            M, dtype = self._open.M, self._open.dtype
             can_refresh = getattr(M, "_rebuild", None) is not None
             if refresh and M is not None and not can_refresh:
                 raise ValueError("cgpu did not build M, and cannot refresh it; pass refresh=False")
@@ -148,7 +148,7 @@ class Solver:
             if _operands.type_of(new).kind == "c":
                 dtype = _operands.solve_type(dtype, np.dtype(np.complex64))
             self._follow_arrays(new)
-            if self._pattern and not rebuilds and dtype == self._require_setup().dtype:
+            if self._pattern and not rebuilds and dtype == self._open.dtype:
                 self._update_in_place(new, self._pattern)
             else:
                 if self._pattern:
@@ -162,7 +162,10 @@ class Solver:
     def close(self) -> None:
         """Free the memory, on the card too. It waits for another thread's solve."""
         with self._lock:
-            self._setup = self._pattern = None
+            self._closing = True  # from a callback, it takes effect when the solve ends
+            if self._setup is not None and not self._in_use:
+                self._setup.close()
+                self._setup = self._pattern = None
 
     def __enter__(self) -> Self:
         return self
@@ -178,8 +181,8 @@ class Solver:
             f"preconditioner {setup.preconditioner}>"
         )
 
-    def _require_setup(self) -> Setup:
-        """Not to be kept in a variable: a traceback would then keep the card's memory."""
+    @property
+    def _open(self) -> Setup:
         if self._setup is None:
             raise ValueError("this Solver is closed")
         return self._setup
@@ -189,11 +192,16 @@ class Solver:
         with self._lock:
             if self._in_use:
                 raise RuntimeError("a Solver cannot be used from its own callback or operator")
-            self._in_use = True
+            self._in_use, device = True, self._settings["device"]
             try:
                 yield
+            except ValueError:
+                self._settings["device"] = device  # an array that was refused ties nothing
+                raise
             finally:
                 self._in_use = False
+                if self._closing:
+                    self.close()
 
     def _follow_arrays(self, *operands: Any) -> None:
         """Arrays on a card tie all later set-ups to it."""
@@ -221,7 +229,7 @@ class Solver:
 
     def _new_values(self, given: Any) -> Any:
         """In the order of the pattern; or without a pattern, the new operator."""
-        n, shape = self._require_setup().n, getattr(given, "shape", ())
+        n, shape = self._open.n, getattr(given, "shape", ())
         is_matrix = hasattr(given, "tocsr") or "sparse" in str(getattr(given, "layout", ""))
         if self._pattern and not is_matrix:
             if len(shape) == 2:
@@ -237,8 +245,8 @@ class Solver:
 
     def _update_in_place(self, values: Any, pattern: _values.Pattern) -> None:
         kept = _operands.on_host(values) if self._escalates else None
-        self._require_setup().update(values)
-        setup = self._require_setup()
+        self._open.update(values)
+        setup = self._open
         if kept is not None and setup.matrix is None:
             setup.matrix = pattern.with_values(_operands.copied(kept, setup.dtype))
 
@@ -252,7 +260,7 @@ class Solver:
 
     def _set_up_again(self, M: Any, dtype: np.dtype[Any]) -> None:
         began = perf_counter()
-        matrix = self._require_setup().matrix
+        matrix = self._open.matrix
         if matrix is None:
             raise TypeError(
                 f"b needs {dtype}, and the values of A are only on the card; "
@@ -265,53 +273,53 @@ class Solver:
 
     def _escalate(self, names: Iterator[str]) -> bool:
         """Sets up the next of `names` that can be built here."""
-        for name in names:
-            began = perf_counter()
-            # A zero pivot, or a missing library, only rules this one out.
-            with suppress(ValueError, ImportError, RuntimeError, MemoryError):
-                M = _preconditioners.build(name, self._require_setup().matrix)
-                self._setup_seconds += perf_counter() - began
-                self._set_up_again(M, self._require_setup().dtype)
-                return True
-        return False
+        began, before = perf_counter(), self._setup_seconds
+        try:
+            for name in names:
+                # A zero pivot, or a missing library, only rules this one out.
+                with suppress(ValueError, ImportError, RuntimeError, MemoryError):
+                    M = _preconditioners.build(name, self._open.matrix)
+                    self._set_up_again(M, self._open.dtype)
+                    return True
+            return False
+        finally:
+            self._setup_seconds = before + perf_counter() - began
 
     def _solve_one(self, b: Any, x0: Any, options: dict[str, Any]) -> Result:
         with self._exclusive():
             self._follow_arrays(b, x0)
-            dtype = _operands.solve_type(self._require_setup().dtype, b.dtype)
-            if dtype != self._require_setup().dtype:
-                self._set_up_again(self._require_setup().M, dtype)
+            dtype = _operands.solve_type(self._open.dtype, b.dtype)
+            if dtype != self._open.dtype:
+                self._set_up_again(self._open.M, dtype)
             if isinstance(x0, CardArray):
                 _operands.require_fit(x0, "x0", dtype)
             runs = Runs(b, x0, options)
-            name = self._require_setup().preconditioner
             if self._escalates:
                 self._solve_escalating(runs)
-                name = self._require_setup().preconditioner
             else:
-                runs.go_on(self._require_setup())
+                runs.go_on(self._open)
             setup_seconds, self._setup_seconds = self._setup_seconds, 0
-            return runs.result(dtype, name, self._escalates, setup_seconds)
+            return runs.result(dtype, self._open.preconditioner, self._escalates, setup_seconds)
 
     def _solve_escalating(self, runs: Runs) -> None:
-        matrix, dtype = self._require_setup().matrix, self._require_setup().dtype
-        names = iter(_escalation.candidates(matrix, self._require_setup().preconditioner))
+        matrix, dtype = self._open.matrix, self._open.dtype
+        names = iter(_escalation.candidates(matrix, self._open.preconditioner))
         fastest = (-math.inf, None)
         while True:
             patience = _escalation.patience(matrix, self._on_card)
-            stats = runs.go_on(self._require_setup(), patience)
+            stats = runs.go_on(self._open, patience)
             self._on_card = stats["device"] != "cpu"
             if not runs.is_stuck() or _result.is_at_rounding_floor(stats, dtype):
                 return
             if patience < _escalation.patience(matrix, self._on_card):
                 continue
             if runs.last_rate() > fastest[0]:
-                fastest = (runs.last_rate(), self._require_setup().M)
+                fastest = (runs.last_rate(), self._open.M)
             if not self._escalate(names):
                 break
-        if fastest[1] is not self._require_setup().M:
+        if fastest[1] is not self._open.M:
             self._set_up_again(fastest[1], dtype)
-        runs.go_on(self._require_setup())
+        runs.go_on(self._open)
 
 
 def _cheapest(matrix: Any) -> Any:

@@ -145,24 +145,21 @@ template <class T> class Cycle
             const stage &s = args.op.stages[i];
             const card_matrix &a = args.op.matrices[s.matrix];
             const Rows rows = a.rows == args.op.matrices[0].rows ? own : even_share(a.rows);
-            const Real<T> weight = Real<T>(stored_weight(a, s.weight, args.narrow));
             if (i > 0) {
                 grid_barrier();
                 if (scalars().state.end != CYCLE_RUNNING)
                     return;
             }
-            for_each_product<T>(
-                a, args.narrow, stage_vector(s.in, step), rows, [&](int row, T sum) {
-                    T value = sum * weight;
-                    if (s.rhs | s.scale | s.base)
-                        value =
-                            add_terms(value, stage_vector(s.rhs, step), args.op.vectors[s.scale],
-                                      stage_vector(s.base, step), args.narrow, row);
-                    if (s.out == STAGE_OUTPUT)
-                        basis[step + 1][row - own.first] = value;
-                    else
-                        stage_vector(s.out, step)[row] = value;
-                });
+            const bool is_last = s.out == STAGE_OUTPUT;
+            const ProductOutput<T, T> output = {stage_vector(s.rhs, step),
+                                                stage_vector(s.base, step),
+                                                args.op.vectors[s.scale],
+                                                is_last ? basis[step + 1]
+                                                        : stage_vector(s.out, step),
+                                                is_last ? own.first : 0,
+                                                Real<T>(stored_weight(a, s.weight, args.narrow)),
+                                                args.narrow};
+            for_each_product<T>(a, args.narrow, stage_vector(s.in, step), rows, output);
         }
     }
 

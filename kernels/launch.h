@@ -38,6 +38,7 @@ typedef struct {
     double gain;
     int32_t rows, long_rows;
     int32_t longest_short_row; /* negative: plain CSR, with a warp for each row */
+    bool single_entries;       /* every row has exactly one */
     bool wide_indices;         /* `indptr` and the caller's columns are 64-bit, not 32-bit */
     bool short_offsets;        /* `offsets` are 16-bit, not 32-bit */
 } card_matrix;

@@ -71,9 +71,9 @@ __device__ Sum add_batch(Sum sum, const T *values, const Offset *offsets, const 
 
 /* A lane for each row. While all rows have entries left, those lie a warp apart; after that the
  * lanes vote, which tells each where its next one lies. Long rows count as empty. */
-template <class Sum, class T, class Offset, class Store>
+template <class Sum, class T, class Offset, class Output>
 __device__ void multiply_short_rows(const card_matrix &a, const T *values, const Offset *offsets,
-                                    const T *x, Rows rows, Store store)
+                                    const T *x, Rows rows, const Output &output)
 {
     constexpr int BATCH = ENTRIES_IN_FLIGHT<T>;
     const unsigned lanes_below = (1U << lane()) - 1;
@@ -89,6 +89,7 @@ __device__ void multiply_short_rows(const card_matrix &a, const T *values, const
         start = row_start(a, next_row); /* fetched a slice ahead, to hide its latency */
         end = row_start(a, next_row + 1);
 
+        const auto terms = output.fetch(row);
         Sum sum{};
         unsigned taken = 0;
 #pragma unroll 1
@@ -104,7 +105,7 @@ __device__ void multiply_short_rows(const card_matrix &a, const T *values, const
                 return at;
             });
         if (!is_long)
-            store(row, sum);
+            output.store(row, sum, terms);
         row = next_row;
     }
 }
@@ -122,17 +123,34 @@ __device__ Sum sum_run(const T *values, const Offset *offsets, const T *x, row_s
     return warp_sum(sum);
 }
 
+/* A thread for each row, where every row has one entry: a diagonal preconditioner, mostly. */
+template <class Sum, class T, class Offset, class Output>
+__device__ void multiply_single_entries(const card_matrix &a, const T *values,
+                                        const Offset *offsets, const T *x, Rows rows,
+                                        const Output &output)
+{
+#pragma unroll 2
+    for (int row = rows.first + int(threadIdx.x); row < rows.first + rows.count;
+         row += int(blockDim.x)) {
+        const int at = min(row, a.rows - 1);
+        const auto terms = output.fetch(row);
+        const Sum sum = multiply_add(as<Sum>(values[at]), as<Sum>(x[at + offsets[at]]), Sum{});
+        output.store(row, row == at ? sum : Sum{}, terms);
+    }
+}
+
 /* A warp for each row, for a matrix with too few rows to give each lane one. */
-template <class Sum, class T, class Offset, class Store>
+template <class Sum, class T, class Offset, class Output>
 __device__ void multiply_plain_rows(const card_matrix &a, const T *values, const Offset *offsets,
-                                    const T *x, Rows rows, Store store)
+                                    const T *x, Rows rows, const Output &output)
 {
     for (int row = rows.first + warp(); row < rows.first + rows.count; row += warps()) {
         const int64_t start = row_start(a, row);
+        const auto terms = output.fetch(row);
         const Sum sum =
             sum_run<Sum>(values, offsets, x, {start, row, int(row_start(a, row + 1) - start)});
         if (lane() == 0)
-            store(row, sum);
+            output.store(row, sum, terms);
     }
 }
 
@@ -150,8 +168,8 @@ __device__ void multiply_segments(const card_matrix &a, const T *values, const O
 }
 
 /* A warp for each of the block's long rows adds up its segments, in double precision. */
-template <class Sum, class Store>
-__device__ void finish_long_rows(const card_matrix &a, Rows rows, Store store)
+template <class Sum, class Output>
+__device__ void finish_long_rows(const card_matrix &a, Rows rows, const Output &output)
 {
     const auto row_of = [&](int i) { return a.segments[a.first_segment[i]].row; };
     const int first = first_not(a.long_rows, [&](int i) { return row_of(i) < rows.first; });
@@ -162,24 +180,26 @@ __device__ void finish_long_rows(const card_matrix &a, Rows rows, Store store)
             sum = sum + from_cplx<Double<Sum>>(a.segment_sums[s]);
         sum = warp_sum(sum);
         if (lane() == 0)
-            store(row_of(i), as<Sum>(sum));
+            output.store(row_of(i), as<Sum>(sum), output.fetch(row_of(i)));
     }
 }
 
-/* Calls store(row, (A x)[row]) for each of the block's rows, with sums formed in `Sum`.
+/* Gives (A x)[row] to `output` for each of the block's rows, with sums formed in `Sum`.
  * Every thread of the grid must call it: long rows cost a grid barrier. */
-template <class Sum, class T, class Store>
+template <class Sum, class T, class Output>
 __device__ void for_each_product(const card_matrix &a, bool narrow, const T *x, Rows rows,
-                                 Store store)
+                                 const Output &output)
 {
     const T *values = static_cast<const T *>(narrow ? a.narrow_values : a.values);
     const auto with_offsets = [&](const auto *offsets) {
         if (a.long_rows > 0)
             multiply_segments<Sum>(a, values, offsets, x);
-        if (a.longest_short_row < 0)
-            multiply_plain_rows<Sum>(a, values, offsets, x, rows, store);
+        if (a.single_entries)
+            multiply_single_entries<Sum>(a, values, offsets, x, rows, output);
+        else if (a.longest_short_row < 0)
+            multiply_plain_rows<Sum>(a, values, offsets, x, rows, output);
         else
-            multiply_short_rows<Sum>(a, values, offsets, x, rows, store);
+            multiply_short_rows<Sum>(a, values, offsets, x, rows, output);
     };
     if (a.short_offsets)
         with_offsets(static_cast<const int16_t *>(a.offsets));
@@ -187,7 +207,7 @@ __device__ void for_each_product(const card_matrix &a, bool narrow, const T *x, 
         with_offsets(static_cast<const int32_t *>(a.offsets));
     if (a.long_rows > 0) {
         grid_barrier();
-        finish_long_rows<Sum>(a, rows, store);
+        finish_long_rows<Sum>(a, rows, output);
     }
 }
 
@@ -197,16 +217,42 @@ __device__ inline double stored_weight(const card_matrix &a, double weight, bool
     return narrow ? weight / a.gain : weight;
 }
 
-/* The rest of product_terms, for one row. */
-template <class Sum, class T>
-__device__ Sum add_terms(Sum product, const T *rhs, const void *scale, const T *base, bool narrow,
-                         int row)
-{
-    Sum value = rhs ? as<Sum>(rhs[row]) + product : product;
-    if (scale)
-        value = multiply_add(as<Sum>(scaled_entry<T>(scale, narrow, row, 1)), value, Sum{});
-    return base ? as<Sum>(base[row]) + value : value;
-}
+/* The rest of product_terms. A row's terms are fetched before its sum is formed, so that their
+ * loads travel together with the matrix's. */
+template <class T, class Sum> struct ProductOutput {
+    const T *rhs, *base;
+    const void *scale;
+    T *out;
+    int first_out; /* the row at out[0] */
+    Real<Sum> weight;
+    bool narrow;
+
+    struct Terms {
+        T rhs, base;
+        Double<T> scale;
+    };
+
+    __device__ Terms fetch(int row) const
+    {
+        Terms terms{};
+        if (rhs)
+            terms.rhs = rhs[row];
+        if (base)
+            terms.base = base[row];
+        if (scale && narrow)
+            terms.scale = static_cast<const Double<T> *>(scale)[row];
+        else if (scale)
+            terms.scale = as<Double<T>>(static_cast<const T *>(scale)[row]);
+        return terms;
+    }
+
+    __device__ void store(int row, Sum sum, Terms terms) const
+    {
+        const Sum value = as<Sum>(terms.rhs) + sum * weight, added = as<Sum>(terms.base);
+        out[row - first_out] =
+            as<T>(scale ? multiply_add(as<Sum>(terms.scale), value, added) : value + added);
+    }
+};
 
 /* One product_terms. Sums are double, since this is also the true residual.
  * Split: even runs of slices for the blocks; a lane for a short row, warps for a long one.
@@ -216,11 +262,13 @@ template <class T> __device__ void multiply(const multiply_args &args)
 {
     using Sum = Double<T>;
     const product_terms &terms = args.terms;
-    const double weight = stored_weight(args.matrix, terms.weight, args.narrow);
+    const ProductOutput<T, Sum> output = {static_cast<const T *>(terms.rhs),
+                                          static_cast<const T *>(terms.base),
+                                          terms.scale,
+                                          static_cast<T *>(terms.out),
+                                          0,
+                                          stored_weight(args.matrix, terms.weight, args.narrow),
+                                          args.narrow};
     for_each_product<Sum>(args.matrix, args.narrow, static_cast<const T *>(terms.in),
-                          even_share(args.matrix.rows), [&](int row, Sum sum) {
-                              static_cast<T *>(terms.out)[row] = as<T>(add_terms(
-                                  sum * weight, static_cast<const T *>(terms.rhs), terms.scale,
-                                  static_cast<const T *>(terms.base), args.narrow, row));
-                          });
+                          even_share(args.matrix.rows), output);
 }

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 import cgpu
 from benchmarks.workloads import WORKLOADS, convection
-from cgpu import _multigrid, precond
+from cgpu import precond
 from cgpu._gmres import solve
 from tests.references import right_gmres
 from tests.results import assert_converged, rtol_for
@@ -192,20 +192,20 @@ def test_the_v_cycle_is_the_textbook_one():
     A, b = convection(20, 2)
     hierarchy = pyamg.ruge_stuben_solver(A)
 
-    def cycle(level, *coarser, rhs, weights=_multigrid._COARSE_WEIGHTS):
+    def cycle(level, *coarser, rhs):
         if not coarser:
             return np.linalg.solve(level.A.toarray(), rhs)
 
         def smooth(x):
-            for weight in weights:
-                x = x + weight * (rhs - level.A @ x) / abs(level.A.toarray()).sum(axis=1)
+            for _ in range(2):
+                x = x + 1.8 * (rhs - level.A @ x) / abs(level.A.toarray()).sum(axis=1)
             return x
 
         x = smooth(0 * rhs)
         return smooth(x + level.P @ cycle(*coarser, rhs=level.R @ (rhs - level.A @ x)))
 
     assert len(hierarchy.levels) > 2
-    expected = cycle(*hierarchy.levels, rhs=b, weights=_multigrid._FINE_WEIGHTS)
+    expected = cycle(*hierarchy.levels, rhs=b)
     assert_allclose(precond.amg(hierarchy) @ b, expected, rtol=1e-10)
 
 

@@ -114,6 +114,9 @@ static int resident_vectors(const card_backend *gpu, const cycle_plan *plan)
     const int restart = gpu->base.system->restart;
     const size_t room = fused->shared_bytes - cycle_shared_bytes(restart);
     const int64_t fitting = (int64_t)(room / (fused->most_rows * scalar_bytes(plan->type)));
+    /* Stages gain more from the cache than the sweeps would from the memory taken out of it. */
+    if (has_operator(gpu->base.system, STAGED))
+        return 0;
     if (plan->state.steps > 0 || plan->state.max_steps > fused->launch_steps ||
         fitting < FEWEST_RESIDENT)
         return 0;

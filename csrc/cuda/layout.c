@@ -65,6 +65,7 @@ status plan_layout(matrix_layout *layout, const csr_matrix *a, int warps, error 
         .rows = (int32_t)a->rows,
         /* A longer row would keep the other lanes of its warp idle for too long. */
         .longest_short_row = (int32_t)smaller(LONGEST_SHORT_ROW, WARP + 2 * a->entries / a->rows),
+        .single_entries = a->longest_row == 1 && a->entries == a->rows,
         .wide_indices = a->wide_indices,
         .short_offsets = a->reach <= INT16_MAX,
     };
