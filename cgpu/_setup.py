@@ -12,7 +12,7 @@ _WARNING_LEVEL = 4
 
 
 class Setup:
-    """Closing or dropping it frees the card's memory. It takes over `matrix`, and writes new values to it."""
+    """It takes over `matrix`, and writes new values to it. Dropping it also closes it."""
 
     def __init__(self, matrix: Any, M: Any, dtype: np.dtype[Any], settings: dict[str, Any]) -> None:
         self.M, self.dtype, self.n = M, dtype, int(matrix.shape[0])

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from cgpu import _operands
@@ -36,11 +37,14 @@ class Pattern:
             self._indices = matrix.indices.to_host()[: self._indptr[-1]]
         else:
             self._indptr, self._indices = matrix.indptr, matrix.indices
-        # Values in another order than ours go the way that the first ones went.
-        is_host_array = isinstance(getattr(given, "data", None), np.ndarray)
         self._keeps_order = self._format == "csr" and not canonical
-        reorders = not self._keeps_order and self._format in ("csr", "csc", "coo", "bsr")
-        self._template = copy.deepcopy(given) if reorders and is_host_array else None
+        # Values in another order than ours go the way that the first ones went.
+        self._template: Any = None
+        if not self._keeps_order and self._format in ("csr", "csc", "coo", "bsr"):
+            if sp.issparse(given):
+                self._template = copy.deepcopy(given)
+            elif self._format == "csr":
+                self._template = _operands.on_host(_operands.as_operator(given, "A"))
 
     def with_values(self, values: NDArray[Any]) -> Any:
         return csr_from_parts(self._shape, self._indptr, self._indices, values)
@@ -49,7 +53,7 @@ class Pattern:
         """Our order for what would stand in the first matrix's ``data``."""
         if not self._keeps_order and self._template is None:
             raise TypeError(f"values alone cannot update this {self._format} matrix: pass a matrix")
-        shape = self._indices.shape if self._keeps_order else self._template.data.shape  # type: ignore[union-attr]
+        shape = self._indices.shape if self._keeps_order else self._template.data.shape
         if values.shape != shape:
             raise ValueError(f"values must have the shape of A.data, {shape}, not {values.shape}")
         if self._template is None:

@@ -157,7 +157,7 @@ template <class T> class Cycle
                                                 is_last ? basis[step + 1]
                                                         : stage_vector(s.out, step),
                                                 is_last ? own.first : 0,
-                                                Real<T>(stored_weight(a, s.weight, args.narrow)),
+                                                Real<T>(s.weight),
                                                 args.narrow};
             for_each_product<T>(a, args.narrow, stage_vector(s.in, step), rows, output);
         }

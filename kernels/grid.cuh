@@ -41,10 +41,10 @@ struct Rows {
 
 __device__ inline Rows even_share(int64_t length)
 {
-    const int64_t slices = divide_up(length, WARP);
-    const int first = int(slices * blockIdx.x / gridDim.x);
-    const int end = int(slices * (blockIdx.x + 1) / gridDim.x);
-    return {first * WARP, (end - first) * WARP};
+    const unsigned slices = unsigned(divide_up(length, WARP));
+    const unsigned each = slices / gridDim.x, more = slices % gridDim.x;
+    const unsigned first = blockIdx.x * each + min(blockIdx.x, more);
+    return {int(first * WARP), int((each + (blockIdx.x < more)) * WARP)};
 }
 
 template <class R> __device__ R warp_sum(R value)

@@ -43,6 +43,12 @@ typedef struct {
     bool short_offsets;        /* `offsets` are 16-bit, not 32-bit */
 } card_matrix;
 
+/* A product's weight as kernels take it: narrow values hold the gain already. */
+SHARED_FUNCTION double stored_weight(const card_matrix *a, double weight, bool narrow)
+{
+    return narrow ? weight / a->gain : weight;
+}
+
 /* Vectors of `length` padded entries each, end to end. */
 typedef struct {
     void *data;

@@ -211,12 +211,6 @@ __device__ void for_each_product(const card_matrix &a, bool narrow, const T *x, 
     }
 }
 
-/* The weight for for_each_product's sums: narrow values hold the gain already. */
-__device__ inline double stored_weight(const card_matrix &a, double weight, bool narrow)
-{
-    return narrow ? weight / a.gain : weight;
-}
-
 /* The rest of product_terms. A row's terms are fetched before its sum is formed, so that their
  * loads travel together with the matrix's. */
 template <class T, class Sum> struct ProductOutput {
@@ -267,7 +261,7 @@ template <class T> __device__ void multiply(const multiply_args &args)
                                           terms.scale,
                                           static_cast<T *>(terms.out),
                                           0,
-                                          stored_weight(args.matrix, terms.weight, args.narrow),
+                                          terms.weight,
                                           args.narrow};
     for_each_product<Sum>(args.matrix, args.narrow, static_cast<const T *>(terms.in),
                           even_share(args.matrix.rows), output);

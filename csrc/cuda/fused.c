@@ -90,7 +90,7 @@ static void append_operator(fused_operator *chain, const linear_system *system, 
     }
 }
 
-static void chain_operators(const card_backend *gpu, fused_operator *chain)
+static void chain_operators(const card_backend *gpu, bool narrow, fused_operator *chain)
 {
     const backend *be = &gpu->base;
     const linear_system *system = be->system;
@@ -104,6 +104,8 @@ static void chain_operators(const card_backend *gpu, fused_operator *chain)
     append_operator(chain, system, MATRIX, be->directions ? STAGE_DIRECTION : STAGE_INPUT,
                     has_left ? STAGE_SCRATCH : STAGE_OUTPUT);
     append_operator(chain, system, LEFT_PRECONDITIONER, STAGE_SCRATCH, STAGE_OUTPUT);
+    for (stage *s = chain->stages; s < chain->stages + chain->stage_count; s++)
+        s->weight = stored_weight(&chain->matrices[s->matrix], s->weight, narrow);
 }
 
 /* Shared memory does not outlive a launch, so it holds the basis only of a cycle that fits in one.
@@ -150,7 +152,7 @@ status run_fused(card_backend *gpu, cycle_plan *plan, error *err)
         .resident_rows = fused->most_rows,
         .narrow = plan->type != be->system->type,
     };
-    chain_operators(gpu, &args.op);
+    chain_operators(gpu, args.narrow, &args.op);
     const size_t shared_bytes =
         cycle_shared_bytes(be->system->restart) +
         (size_t)args.resident * args.resident_rows * scalar_bytes(plan->type);

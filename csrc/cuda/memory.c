@@ -145,13 +145,27 @@ status upload(card *c, void *to, const void *from, size_t bytes, int threads, er
     return OK;
 }
 
+/* Fills the whole ring at once, so that the host empties one slot while the next arrives. */
 status download(card *c, void *to, const void *from, size_t bytes, int threads, error *err)
 {
-    for (size_t at = 0; at < bytes; at += RING_SLOT_BYTES) {
-        const size_t piece = smaller(RING_SLOT_BYTES, (int64_t)(bytes - at));
+    const size_t piece =
+        smaller(RING_SLOT_BYTES, round_up((int64_t)bytes / RING_SLOTS + 1, 1 << 20));
+    for (size_t first = 0; first < bytes; first += RING_SLOTS * piece) {
+        const int queued =
+            (int)smaller(RING_SLOTS, divide_up((int64_t)(bytes - first), (int64_t)piece));
         char *slot;
-        TRY(fetch_slot(c, &slot, (const char *)from + at, piece, err));
-        copy_in_parallel((char *)to + at, slot, piece, threads);
+        for (size_t i = 0, at = first; i < (size_t)queued; i++, at += piece) {
+            TRY(take_slot(c, &slot, err));
+            TRY(CU(MemcpyDtoHAsync, slot, (CUdeviceptr)from + at,
+                   smaller((int64_t)piece, (int64_t)(bytes - at)), c->stream));
+            TRY(mark_slot_in_use(c, err));
+        }
+        c->ring.slot = (c->ring.slot + RING_SLOTS - queued) % RING_SLOTS;
+        for (size_t i = 0, at = first; i < (size_t)queued; i++, at += piece) {
+            TRY(take_slot(c, &slot, err));
+            copy_in_parallel((char *)to + at, slot, smaller((int64_t)piece, (int64_t)(bytes - at)),
+                             threads);
+        }
     }
     return OK;
 }

@@ -45,6 +45,7 @@ static status native_multiply(card_backend *gpu, int matrix, scalar_type type, p
                               error *err)
 {
     multiply_args args = {gpu->operands[matrix].native.on_card, terms, is_narrow(gpu, type)};
+    args.terms.weight = stored_weight(&args.matrix, terms.weight, args.narrow);
     return launch(gpu->card, KERNEL_multiply, type, gpu->blocks, &args, err);
 }
 

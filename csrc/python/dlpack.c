@@ -111,10 +111,10 @@ PyObject *core_describe_tensor(PyObject *module, PyObject *capsule)
     } else if (!(tensor = PyCapsule_GetPointer(capsule, "dltensor"))) {
         return NULL;
     }
-    return Py_BuildValue(
-        "K(iii)NN", (unsigned long long)((uintptr_t)tensor->data + tensor->byte_offset),
-        tensor->code, tensor->bits, tensor->lanes, tuple_of(tensor->shape, tensor->dimensions),
-        tuple_of(tensor->strides, tensor->dimensions));
+    const unsigned long long address = (uintptr_t)tensor->data + tensor->byte_offset;
+    return Py_BuildValue("K(iii)NN", address, tensor->code, tensor->bits, tensor->lanes,
+                         tuple_of(tensor->shape, tensor->dimensions),
+                         tuple_of(tensor->strides, tensor->dimensions));
 }
 
 PyObject *core_download(PyObject *module, PyObject *args)

@@ -229,7 +229,9 @@ PyObject *core_create(PyObject *module, PyObject *args, PyObject *keywords)
     if (!read_arguments(args, keywords, &given))
         return NULL;
     python_solver *ps = calloc(1, sizeof *ps);
-    PyObject *handle = ps ? PyCapsule_New(ps, HANDLE_NAME, delete_handle) : PyErr_NoMemory();
+    if (!ps)
+        return PyErr_NoMemory();
+    PyObject *handle = PyCapsule_New(ps, HANDLE_NAME, delete_handle);
     if (!handle) {
         free(ps);
         return NULL;

@@ -308,12 +308,13 @@ static void watch_for_stall(gmres_run *run)
     const double needed = steps * log(run->best_norm / run->tolerance) / gained;
     run->mark.counts = run->counts;
     run->mark.best_norm = run->best_norm;
-    if (patience > 0 && (double)run->counts.steps >= patience / 4 && !(needed <= patience))
+    const bool too_slow =
+        patience > 0 && (double)run->counts.steps >= patience / 4 && !(needed <= patience);
+    const bool stalled = gained < log(STALL_GAIN);
+    if (too_slow || (stalled && !run->narrow))
         run->end = STALLED;
-    else if (gained < log(STALL_GAIN) && run->narrow)
+    else if (stalled)
         run->narrow = false;
-    else if (gained < log(STALL_GAIN))
-        run->end = STALLED;
 }
 
 static status restart_once(gmres_run *run, cycle_watch *watch, error *err)

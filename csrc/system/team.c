@@ -128,8 +128,9 @@ static void recruit(void)
     team.size = grew ? size : first;
 }
 
-static void share_out(int sharers, int64_t pieces)
+static void share_out(int threads, int64_t pieces)
 {
+    const int sharers = threads < MAX_MEMBERS ? threads : MAX_MEMBERS;
     team.sharers = sharers;
     team.leaders_core = sched_getcpu();
     team.unfinished = (int)pieces;
