@@ -4,6 +4,13 @@
 
 #include <math.h>
 
+/* GMRES often begins on a plateau, so an early rate promises far too many steps. A forecast goes
+ * no further than a usual solve does, or than a few times the way already gone. */
+enum {
+    USUAL_STEPS = 400,
+    CREDIBLE_MULTIPLE = 4
+};
+
 typedef struct {
     double seconds, steps, log_shortfall;
 } progress_mark;
@@ -30,7 +37,8 @@ static inline double seconds_remaining(forecast *f, double elapsed, double short
     const double gained = f->older.log_shortfall - now.log_shortfall;
     const double needed = gained > 0 ? steps * now.log_shortfall / gained : INFINITY;
     const double seconds_per_step = (now.seconds - f->older.seconds) / steps;
-    return now.log_shortfall > 0 ? fmin(needed, steps_left) * seconds_per_step : 0;
+    const double most = fmin(steps_left, fmax(USUAL_STEPS, CREDIBLE_MULTIPLE * now.steps));
+    return now.log_shortfall > 0 ? fmin(needed, most) * seconds_per_step : 0;
 }
 
 #endif

@@ -16,7 +16,9 @@ enum {
 /* What moving to a ready card costs, on a slow bus. */
 #define MOVE_SECONDS 0.002
 #define MOVE_BYTES_PER_SECOND 8e9
-#define USUAL_START_SECONDS 0.5
+/* A healthy driver is ready between these. */
+#define QUICK_START_SECONDS 0.25
+#define LATE_START_SECONDS 0.5
 
 bool suits_a_card(const linear_system *system)
 {
@@ -34,12 +36,15 @@ static double move_seconds(const linear_system *system)
 }
 
 /* With nearly every core busy the driver starts up to a fifth later, which costs more than those
- * cores gain. Once it is late anyway, the CPU may have to finish the solve, and takes them back. */
-static int team_beside_driver(int full_team, double elapsed)
+ * cores gain. They work only if the CPU can finish first, or the driver is late anyway. */
+static int team_beside_driver(const card_watch *watch, double elapsed, double remaining)
 {
     const int cores = usable_cores();
-    const int64_t spared = elapsed < USUAL_START_SECONDS ? cores / 2 : smaller(2, cores / 4);
-    return (int)smaller(full_team, cores < 4 ? cores : cores - spared);
+    const double on_full_team = remaining * watch->cpu->threads / watch->full_team;
+    const bool hurries =
+        elapsed + on_full_team < QUICK_START_SECONDS || elapsed > LATE_START_SECONDS;
+    const int64_t spared = hurries ? smaller(2, cores / 4) : cores / 2;
+    return (int)smaller(watch->full_team, cores < 4 ? cores : cores - spared);
 }
 
 bool should_move(void *context, double shortfall, double steps_left)
@@ -56,6 +61,6 @@ bool should_move(void *context, double shortfall, double steps_left)
         state = START_RUNNING;
     }
     watch->cpu->threads =
-        state == START_RUNNING ? team_beside_driver(watch->full_team, elapsed) : watch->full_team;
+        state == START_RUNNING ? team_beside_driver(watch, elapsed, remaining) : watch->full_team;
     return state == START_READY && remaining > move_seconds(watch->cpu->system);
 }

@@ -128,13 +128,13 @@ static void recruit(void)
     team.size = grew ? size : first;
 }
 
-static void share_out(int threads, int64_t pieces)
+static void share_out(int sharers, int64_t pieces)
 {
-    const int sharers = threads < MAX_MEMBERS ? threads : MAX_MEMBERS;
+
     team.sharers = sharers;
     team.leaders_core = sched_getcpu();
     team.unfinished = (int)pieces;
-    for (int i = sharers - 1; i >= 0; i--) {
+    for (int i = 0; i < sharers; i++) {
         member *m = &team.members[i];
         m->end = (int)(pieces * (i + 1) / sharers);
         atomic_store_explicit(&m->unclaimed, m->end - (int)(pieces * i / sharers),
