@@ -6,8 +6,8 @@ from typing import Any
 _SUPERLU_UNKNOWNS = 50_000
 _SUPERLU_ENTRIES = 1_000_000
 
-# The next set-up costs about a third as much as this many iterations do.
-_PATIENCE_SMALL = 1_000
+# The last two keep multigrid's set-up, which runs on one core, from dwarfing the solve.
+_PATIENCE_BEFORE_CHEAP = 1_000
 _PATIENCE_ON_CPU = 3_000
 _PATIENCE_ON_CARD = 20_000
 
@@ -18,13 +18,13 @@ def _suits_superlu(matrix: Any) -> bool:
 
 
 def candidates(matrix: Any, after: str | None) -> tuple[str, ...]:
-    """Those beyond Jacobi, or beyond `after`, from the cheapest to the surest."""
-    ladder = ("ilu0", "ilut", "lu") if _suits_superlu(matrix) else ("amg", "ilu0")
-    return ladder[ladder.index(after) + 1 :] if after in ladder else ladder
+    """Those beyond `after`, from the cheapest to the surest. The first try has none."""
+    ladder = ("jacobi", *(("ilu0", "ilut", "lu") if _suits_superlu(matrix) else ("amg", "ilu0")))
+    return ladder if after is None else ladder[ladder.index(after) + 1 :]
 
 
-def patience(matrix: Any, on_card: bool) -> int:
+def patience(matrix: Any, current: str | None, on_card: bool) -> int:
     """A solve escalates once it has run a quarter of these iterations and would need them all."""
-    if _suits_superlu(matrix):
-        return _PATIENCE_SMALL
+    if current is None or _suits_superlu(matrix):
+        return _PATIENCE_BEFORE_CHEAP
     return _PATIENCE_ON_CARD if on_card else _PATIENCE_ON_CPU

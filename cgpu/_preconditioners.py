@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator, spilu, splu
 
 from cgpu import _arguments, _core, _multigrid, _operands
-from cgpu._card_arrays import CardCsr
+from cgpu._card_arrays import CardCsr, csr_from_parts
 
 _PIVOTING_COPES = 'M="ilut" and M="lu" pivot, and can cope; M="auto" chooses for you'
 
@@ -47,7 +47,9 @@ class Preconditioner(_Operator):  # type: ignore[misc]
 def jacobi(A: Any) -> Preconditioner:
     """The inverse of the diagonal of `A`, which must have no zero."""
     diagonal = _nonzero_diagonal(_host_matrix(A, "jacobi"), "jacobi")
-    inverse = sp.diags_array(1 / diagonal, format="csr")
+    n = len(diagonal)
+    places = np.arange(n + 1, dtype=np.int32 if n < 2**31 - 1 else np.int64)
+    inverse = csr_from_parts((n, n), places, places[:n], np.reciprocal(diagonal, out=diagonal))
     return Preconditioner("jacobi", inverse, inverse, jacobi)
 
 

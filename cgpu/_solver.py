@@ -216,7 +216,11 @@ class Solver:
                 raise ValueError('block_size belongs to M="block_jacobi"')
             return _preconditioners.block_jacobi(matrix, block_size)
         if self._escalates:
-            return _cheapest(matrix)
+            if not _values.is_sparse(matrix) and not isinstance(matrix, np.ndarray):
+                raise TypeError(
+                    '"auto" needs the entries of A: pass a sparse matrix or a NumPy array'
+                )
+            return None
         if _operands.needs_building(M):
             return _preconditioners.build(M, matrix)
         if M is None:
@@ -256,7 +260,7 @@ class Solver:
         except ValueError:
             if not self._escalates:
                 raise
-            return _cheapest(matrix)
+            return None
 
     def _set_up_again(self, M: Any, dtype: np.dtype[Any]) -> None:
         began = perf_counter()
@@ -306,12 +310,13 @@ class Solver:
         names = iter(_escalation.candidates(matrix, self._open.preconditioner))
         fastest = (-math.inf, None)
         while True:
-            patience = _escalation.patience(matrix, self._on_card)
+            current = self._open.preconditioner
+            patience = _escalation.patience(matrix, current, self._on_card)
             stats = runs.go_on(self._open, patience)
             self._on_card = stats["device"] != "cpu"
             if not runs.is_stuck() or _result.is_at_rounding_floor(stats, dtype):
                 return
-            if patience < _escalation.patience(matrix, self._on_card):
+            if patience < _escalation.patience(matrix, current, self._on_card):
                 continue
             if runs.last_rate() > fastest[0]:
                 fastest = (runs.last_rate(), self._open.M)
@@ -320,13 +325,6 @@ class Solver:
         if fastest[1] is not self._open.M:
             self._set_up_again(fastest[1], dtype)
         runs.go_on(self._open)
-
-
-def _cheapest(matrix: Any) -> Any:
-    try:
-        return _preconditioners.jacobi(matrix)
-    except ValueError:  # a zero on the diagonal; the set-up names any other fault again
-        return None
 
 
 def _numbered(callback: Callable[[int, float], object]) -> Callable[[float], bool]:

@@ -62,11 +62,11 @@ def test_auto_solves_every_real_matrix(name, device):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-def test_auto_stays_with_jacobi_on_an_easy_system(dtype, device):
+def test_auto_builds_nothing_for_an_easy_system(dtype, device):
     A, b = banded(200, dtype)
     result = cgpu.Solver(A, "auto", device=device).solve(b, rtol=rtol_for(dtype))
     assert_converged(A, b, result)
-    assert result.preconditioner == "jacobi"
+    assert result.preconditioner is None
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -101,7 +101,7 @@ def test_auto_counts_iterations_and_cycles_across_preconditioners():
 def test_auto_does_not_escalate_against_rounding():
     A, b = banded(200, np.float32)
     result = cgpu.Solver(A, "auto").solve(b, rtol=1e-12)
-    assert (result.converged, result.preconditioner) == (False, "jacobi")
+    assert (result.converged, result.preconditioner) == (False, None)
     assert "double precision" in result.advice
 
 

@@ -161,9 +161,11 @@ def test_a_bad_update_leaves_the_solver_as_it_was(fault, M, device):
 
 def test_a_failed_refresh_changes_nothing_and_auto_finds_another_way(device):
     A, b = banded(N)
+    A = (A @ sp.diags_array(np.logspace(0, 6, N))).tocsr()  # which "auto" needs Jacobi for
     B = A.copy()
     B[0, 0] = 0
-    named, auto = (cgpu.Solver(A, M, device=device) for M in ("jacobi", "auto"))
+    named, auto = (cgpu.Solver(A, M, restart=10, device=device) for M in ("jacobi", "auto"))
+    assert auto.solve(b, rtol=1e-8).preconditioner == "jacobi"
     with pytest.raises(ValueError, match="zero in row 0"):
         named.update(B.data)
     assert_converged(A, b, named.solve(b, rtol=1e-8))

@@ -27,11 +27,11 @@
     X(ModuleGetFunction, 2000)                                                                     \
     X(FuncSetAttribute, 9000)                                                                      \
     X(MemGetInfo, 3020)                                                                            \
-    X(MemAlloc, 3020) X(MemFree, 3020) X(MemHostAlloc, 2020) X(MemHostGetDevicePointer, 3020)      \
-        X(MemFreeHost, 2000) X(MemcpyHtoDAsync, 3020) X(MemcpyDtoHAsync, 3020)                     \
-            X(MemsetD8Async, 3020) X(StreamCreate, 2000) X(StreamSynchronize, 2000)                \
-                X(EventCreate, 2000) X(EventRecord, 2000) X(EventSynchronize, 2000)                \
-                    X(LaunchCooperativeKernel, 9000)
+    X(MemAlloc, 3020)                                                                              \
+    X(MemFree, 3020) X(MemHostAlloc, 2020) X(MemHostGetDevicePointer, 3020) X(MemFreeHost, 2000)   \
+        X(MemcpyHtoDAsync, 3020) X(MemcpyDtoHAsync, 3020) X(MemsetD8Async, 3020)                   \
+            X(StreamCreate, 2000) X(StreamSynchronize, 2000) X(EventCreate, 2000)                  \
+                X(EventRecord, 2000) X(EventSynchronize, 2000) X(LaunchCooperativeKernel, 9000)
 
 #define DRIVER_FIELD(name, abi) PFN_cu##name##_v##abi name;
 
