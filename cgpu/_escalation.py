@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 # SuperLU cannot be interrupted, and its time grows far faster than the matrix does.
 _SUPERLU_UNKNOWNS = 50_000
 _SUPERLU_ENTRIES = 1_000_000
@@ -17,10 +19,20 @@ def _suits_superlu(matrix: Any) -> bool:
     return bool(matrix.shape[0] <= _SUPERLU_UNKNOWNS and entries <= _SUPERLU_ENTRIES)
 
 
-def candidates(matrix: Any, after: str | None) -> tuple[str, ...]:
-    """Those beyond `after`, from the cheapest to the surest. The first try has none."""
+def require_entries(matrix: Any) -> None:
+    if not hasattr(matrix, "indptr") and not isinstance(matrix, np.ndarray):
+        raise TypeError('"auto" needs the entries of A: pass a sparse matrix or a NumPy array')
+
+
+def default_maxiter(n: int) -> int:
+    """Even a tiny system needs room for each preconditioner to have its turn."""
+    return max(10 * n, 1_000)
+
+
+def candidates(matrix: Any, current: str | None, is_stale: bool) -> tuple[str, ...]:
+    """From the cheapest to the surest. One that was built for older values is tried anew."""
     ladder = ("jacobi", *(("ilu0", "ilut", "lu") if _suits_superlu(matrix) else ("amg", "ilu0")))
-    return ladder if after is None else ladder[ladder.index(after) + 1 :]
+    return ladder if current is None else ladder[ladder.index(current) + (not is_stale) :]
 
 
 def patience(matrix: Any, current: str | None, on_card: bool) -> int:

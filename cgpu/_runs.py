@@ -20,9 +20,11 @@ class Runs:
     def go_on(self, setup: Setup, patience: int = 0) -> dict[str, Any]:
         """From the last run's x, with what is left of the limits."""
         options = self._options | {"patience": patience}
-        if self._stats:
-            options["maxiter"] = self._iterations_left()
-            options["time_limit"] = options.get("time_limit", math.inf) - self._seconds
+        options["time_limit"] = options.get("time_limit", math.inf) - self._seconds
+        if self._stats or patience:
+            # A run that others may follow leaves them half.
+            left = self._iterations_left()
+            options["maxiter"] = (left + 1) // 2 if patience else left
         x0 = self._x
         if isinstance(x0, ExportedVector):
             x0 = CardArray(x0, "x0")
@@ -35,13 +37,14 @@ class Runs:
 
     def is_stuck(self) -> bool:
         """Whether another preconditioner could help, and may still run."""
-        stuck = self._stats[-1]["reason"] in ("stagnation", "breakdown")
+        stuck = self._stats[-1]["reason"] in ("stagnation", "breakdown", "maxiter")
         return stuck and self._iterations_left() > 0
 
     def last_rate(self) -> float:
         """The digits that the last run gained in each iteration."""
         stats = self._stats[-1]
-        return math.log10(stats["residuals"][0] / stats["residual"]) / max(stats["iterations"], 1)
+        gain = float(stats["residuals"][0]) / stats["residual"]
+        return math.log10(gain) / max(stats["iterations"], 1) if gain > 1 else 0
 
     def result(
         self, dtype: np.dtype[Any], M: str | None, tried_all: bool, setup_seconds: float

@@ -73,7 +73,7 @@ class Solver:
             _values.Pattern(A, matrix, self._canonical) if _values.is_sparse(matrix) else None
         )
         self._escalates = isinstance(M, str) and M == "auto"
-        self._on_card = False
+        self._on_card = self._is_stale = False
         entries = _operands.on_host(matrix) if isinstance(M, str) else matrix
         M = self._first_preconditioner(M, entries, block_size)
         self._follow_arrays(matrix, M)
@@ -101,7 +101,7 @@ class Solver:
             Of shape ``(n,)``, or ``(n, k)`` for k systems, on the host or on a card. One `x0` may
             serve all k.
         maxiter : int, optional
-            The most cycles for each system; ``10 * n`` by default.
+            The most cycles for each system; ``10 * n`` by default, and at least 1,000 under "auto".
         time_limit : float, optional
             The most seconds in iterations for each system.
         callback : callable, optional
@@ -145,8 +145,7 @@ class Solver:
                 raise ValueError("cgpu did not build M, and cannot refresh it; pass refresh=False")
             rebuilds = can_refresh and (refresh is None or refresh)
             new = self._new_values(values)
-            if _operands.type_of(new).kind == "c":
-                dtype = _operands.solve_type(dtype, np.dtype(np.complex64))
+            dtype = _operands.solve_type(dtype, _operands.type_of(new))
             self._follow_arrays(new)
             if self._pattern and not rebuilds and dtype == self._open.dtype:
                 self._update_in_place(new, self._pattern)
@@ -157,6 +156,7 @@ class Solver:
                     new = _values.own_copy(new, "A", dtype)
                 M = self._refreshed(M, new) if rebuilds else M
                 self._setup = Setup(new, M, dtype, self._settings)
+            self._is_stale = M is not None and not rebuilds
             self._setup_seconds += perf_counter() - began
 
     def close(self) -> None:
@@ -216,10 +216,7 @@ class Solver:
                 raise ValueError('block_size belongs to M="block_jacobi"')
             return _preconditioners.block_jacobi(matrix, block_size)
         if self._escalates:
-            if not _values.is_sparse(matrix) and not isinstance(matrix, np.ndarray):
-                raise TypeError(
-                    '"auto" needs the entries of A: pass a sparse matrix or a NumPy array'
-                )
+            _escalation.require_entries(matrix)
             return None
         if _operands.needs_building(M):
             return _preconditioners.build(M, matrix)
@@ -245,6 +242,8 @@ class Solver:
             raise ValueError(f"A has shape {matrix.shape}, but the Solver's has {(n, n)}")
         if not self._pattern and is_matrix:
             raise TypeError("A was not sparse, so make a new Solver for a sparse matrix")
+        if self._escalates:
+            _escalation.require_entries(matrix)
         return self._pattern.from_matrix(matrix) if self._pattern else matrix
 
     def _update_in_place(self, values: Any, pattern: _values.Pattern) -> None:
@@ -284,6 +283,7 @@ class Solver:
                 with suppress(ValueError, ImportError, RuntimeError, MemoryError):
                     M = _preconditioners.build(name, self._open.matrix)
                     self._set_up_again(M, self._open.dtype)
+                    self._is_stale = False
                     return True
             return False
         finally:
@@ -297,6 +297,8 @@ class Solver:
                 self._set_up_again(self._open.M, dtype)
             if isinstance(x0, CardArray):
                 _operands.require_fit(x0, "x0", dtype)
+            if self._escalates and not options["maxiter"]:
+                options = options | {"maxiter": _escalation.default_maxiter(self._open.n)}
             runs = Runs(b, x0, options)
             if self._escalates:
                 self._solve_escalating(runs)
@@ -307,14 +309,16 @@ class Solver:
 
     def _solve_escalating(self, runs: Runs) -> None:
         matrix, dtype = self._open.matrix, self._open.dtype
-        names = iter(_escalation.candidates(matrix, self._open.preconditioner))
+        names = iter(_escalation.candidates(matrix, self._open.preconditioner, self._is_stale))
         fastest = (-math.inf, None)
         while True:
             current = self._open.preconditioner
             patience = _escalation.patience(matrix, current, self._on_card)
             stats = runs.go_on(self._open, patience)
             self._on_card = stats["device"] != "cpu"
-            if not runs.is_stuck() or _result.is_at_rounding_floor(stats, dtype):
+            if not runs.is_stuck():
+                return
+            if stats["reason"] != "maxiter" and _result.is_at_rounding_floor(stats, dtype):
                 return
             if patience < _escalation.patience(matrix, current, self._on_card):
                 continue

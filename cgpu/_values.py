@@ -1,6 +1,8 @@
 """A Solver's own copy of its matrix, and how new values map onto it."""
 
 import copy
+import weakref
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,7 @@ class Pattern:
             self._indices = matrix.indices.to_host()[: self._indptr[-1]]
         else:
             self._indptr, self._indices = matrix.indptr, matrix.indices
+        self._given = weakref.ref(given) if sp.issparse(given) else lambda: None
         self._keeps_order = self._format == "csr" and not canonical
         # Values in another order than ours go the way that the first ones went.
         self._template: Any = None
@@ -56,6 +59,11 @@ class Pattern:
         shape = self._indices.shape if self._keeps_order else self._template.data.shape
         if values.shape != shape:
             raise ValueError(f"values must have the shape of A.data, {shape}, not {values.shape}")
+        if self._was_reordered():
+            raise ValueError(
+                "the entries of A have changed places since the Solver was made, as when SciPy "
+                "sorts them, so the order of the values is unclear; pass a matrix to update"
+            )
         if self._template is None:
             return values
         changed = copy.copy(self._template)
@@ -87,6 +95,20 @@ class Pattern:
         reordered = np.empty_like(values)
         reordered[ours] = values[theirs]
         return reordered
+
+    @cached_property
+    def _is_sorted(self) -> bool:
+        return bool(self.with_values(self._indices).has_canonical_format)
+
+    def _was_reordered(self) -> bool:
+        """Many of SciPy's functions sort their argument in place."""
+        given: Any = self._given()
+        if given is None or (self._template is None and self._is_sorted):
+            return False
+        if self._template is None:
+            return not np.array_equal(given.indices[: len(self._indices)], self._indices)
+        names = ("row", "col") if self._format == "coo" else ("indices",)
+        return not all(np.array_equal(getattr(given, n), getattr(self._template, n)) for n in names)
 
     def _matches(self, indptr: NDArray[Any], indices: NDArray[Any]) -> bool:
         return np.array_equal(indptr, self._indptr) and np.array_equal(indices, self._indices)

@@ -93,7 +93,7 @@ def test_auto_counts_iterations_and_cycles_across_preconditioners():
     seen = []
     result = cgpu.Solver(A, "auto").solve(b, rtol=1e-8, callback=lambda i, _: seen.append(i))
     assert (result.preconditioner, seen) == ("ilu0", list(range(1, result.iterations + 1)))
-    cycles = result.iterations // 30
+    cycles = 3  # two with none, and one with Jacobi
     cut = cgpu.Solver(A, "auto").solve(b, rtol=1e-8, maxiter=cycles)
     assert (cut.converged, cut.iterations) == (False, 30 * cycles)
 
@@ -136,3 +136,12 @@ def test_auto_prefers_multigrid_on_a_large_system_but_needs_no_pyamg(
     result = cgpu.Solver(A, "auto", device="cpu").solve(b, rtol=1e-8)
     assert_converged(A, b, result)
     assert result.preconditioner == choice
+
+
+@pytest.mark.parametrize(("n", "maxiter"), [(10, None), (300, 20)])
+def test_auto_escalates_within_a_small_budget(n, maxiter, device):
+    shift, b = sp.csr_array(np.roll(np.eye(n), 1, axis=0)), np.eye(n)[0]
+    result = cgpu.Solver(shift, "auto", restart=2, device=device).solve(
+        b, rtol=1e-8, maxiter=maxiter
+    )
+    assert_converged(shift, b, result)

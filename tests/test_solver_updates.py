@@ -130,12 +130,12 @@ def moved_entry(A):
 
 
 def with_last(values, value):
-    return np.append(2 * values[:-1], value)
+    return np.append(2 * values[:-1], values.dtype.type(value))
 
 
 BAD_UPDATES = {
     "nan": (lambda A: with_last(A.data, np.nan), ValueError, "NaN"),
-    "overflow": (lambda A: with_last(A.data, 1e300), ValueError, "infinity|range"),
+    "infinity": (lambda A: with_last(A.data, np.inf), ValueError, "infinity"),
     "short": (lambda A: A.data[1:], ValueError, "shape of A.data"),
     "text": (lambda A: A.data.astype(str), TypeError, "numbers"),
     "dense": (lambda A: A.toarray(), TypeError, "sparse"),
@@ -145,7 +145,6 @@ BAD_UPDATES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("M", [None, "jacobi", "auto"])
 @pytest.mark.parametrize("fault", BAD_UPDATES)
 def test_a_bad_update_leaves_the_solver_as_it_was(fault, M, device):
@@ -197,3 +196,38 @@ def test_an_array_or_operator_is_replaced_whole(convert):
     assert_converged(changed(A), b, solver.solve(b, rtol=1e-8))
     with pytest.raises(TypeError, match="new Solver"):
         solver.update(A)
+
+
+def test_wider_values_widen_the_solver(device):
+    A, b = banded(N)
+    A = A * 1.1
+    solver = cgpu.Solver(A.astype(np.float32), device=device)
+    solver.update(A.data)
+    assert_converged(A, b, solver.solve(b, rtol=1e-8))
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csc_array, sp.coo_array])
+def test_values_are_refused_once_scipy_has_sorted_the_matrix(form, device):
+    A, b = banded(N)
+    A = form(A)
+    for array in (A.data, A.col if A.format == "coo" else A.indices):
+        array[:2] = array[1::-1].copy()
+    A.has_sorted_indices = A.has_canonical_format = False
+    solver = cgpu.Solver(A, device=device)
+    solver.update(A.data)
+    A.sum_duplicates()
+    with pytest.raises(ValueError, match="changed places"):
+        solver.update(A.data)
+    solver.update(2 * A)
+    assert_converged(2 * A, b, solver.solve(b, rtol=1e-8))
+
+
+def test_auto_renews_a_kept_preconditioner_that_no_longer_serves(device):
+    rng = np.random.default_rng(0)
+    A, b = banded(400)
+    A = A[rng.permutation(400)] + sp.random_array(A.shape, density=0.01, rng=rng)
+    solver = cgpu.Solver(A, "auto", device=device)
+    for _ in range(4):
+        A.data = rng.standard_normal(A.nnz)
+        solver.update(A, refresh=False)
+        assert_converged(A, b, solver.solve(b, rtol=1e-8))

@@ -8,30 +8,41 @@
 
 /* Each entry names the ABI version that is asked for, since a newer one may take other
  * arguments. Leaving out the "cu" keeps clear of the renaming macros in cuda.h. */
-#define DRIVER_API(X)                                                                              \
-    X(Init, 2000)                                                                                  \
-    X(GetErrorName, 6000)                                                                          \
-    X(DeviceGetCount, 2000)                                                                        \
-    X(DeviceGet, 2000)                                                                             \
-    X(DeviceGetName, 2000)                                                                         \
-    X(DeviceGetUuid, 9020)                                                                         \
-    X(DeviceTotalMem, 3020)                                                                        \
-    X(DeviceGetAttribute, 2000)                                                                    \
-    X(DevicePrimaryCtxGetState, 7000)                                                              \
-    X(DevicePrimaryCtxRetain, 7000)                                                                \
-    X(CtxPushCurrent, 4000)                                                                        \
-    X(CtxPopCurrent, 4000)                                                                         \
-    X(CtxSynchronize, 2000)                                                                        \
-    X(ModuleGetLoadingMode, 11070)                                                                 \
-    X(ModuleLoadData, 2000)                                                                        \
-    X(ModuleGetFunction, 2000)                                                                     \
-    X(FuncSetAttribute, 9000)                                                                      \
-    X(MemGetInfo, 3020)                                                                            \
-    X(MemAlloc, 3020)                                                                              \
-    X(MemFree, 3020) X(MemHostAlloc, 2020) X(MemHostGetDevicePointer, 3020) X(MemFreeHost, 2000)   \
-        X(MemcpyHtoDAsync, 3020) X(MemcpyDtoHAsync, 3020) X(MemsetD8Async, 3020)                   \
-            X(StreamCreate, 2000) X(StreamSynchronize, 2000) X(EventCreate, 2000)                  \
-                X(EventRecord, 2000) X(EventSynchronize, 2000) X(LaunchCooperativeKernel, 9000)
+/* clang-format off */
+#define DRIVER_API(X) \
+    X(Init, 2000) \
+    X(GetErrorName, 6000) \
+    X(DeviceGetCount, 2000) \
+    X(DeviceGet, 2000) \
+    X(DeviceGetName, 2000) \
+    X(DeviceGetUuid, 9020) \
+    X(DeviceTotalMem, 3020) \
+    X(DeviceGetAttribute, 2000) \
+    X(DevicePrimaryCtxGetState, 7000) \
+    X(DevicePrimaryCtxRetain, 7000) \
+    X(CtxPushCurrent, 4000) \
+    X(CtxPopCurrent, 4000) \
+    X(CtxSynchronize, 2000) \
+    X(ModuleGetLoadingMode, 11070) \
+    X(ModuleLoadData, 2000) \
+    X(ModuleGetFunction, 2000) \
+    X(FuncSetAttribute, 9000) \
+    X(MemGetInfo, 3020) \
+    X(MemAlloc, 3020) \
+    X(MemFree, 3020) \
+    X(MemHostAlloc, 2020) \
+    X(MemHostGetDevicePointer, 3020) \
+    X(MemFreeHost, 2000) \
+    X(MemcpyHtoDAsync, 3020) \
+    X(MemcpyDtoHAsync, 3020) \
+    X(MemsetD8Async, 3020) \
+    X(StreamCreate, 2000) \
+    X(StreamSynchronize, 2000) \
+    X(EventCreate, 2000) \
+    X(EventRecord, 2000) \
+    X(EventSynchronize, 2000) \
+    X(LaunchCooperativeKernel, 9000)
+/* clang-format on */
 
 #define DRIVER_FIELD(name, abi) PFN_cu##name##_v##abi name;
 
