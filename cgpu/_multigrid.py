@@ -12,7 +12,7 @@ from cgpu._stages import INPUT, OUTPUT, Stages
 
 # Rows over the sums of their magnitudes have eigenvalues within the unit circle, so one weight
 # serves every level. Chebyshev's weights gain little, and fail where convection dominates.
-_SWEEP_WEIGHT = 1.8
+_SWEEP_WEIGHT = 1.75
 _SWEEPS = 2
 _POWER_STEPS = 12
 _MOST_LEVELS = 15

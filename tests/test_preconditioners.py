@@ -198,7 +198,7 @@ def test_the_v_cycle_is_the_textbook_one():
 
         def smooth(x):
             for _ in range(2):
-                x = x + 1.8 * (rhs - level.A @ x) / abs(level.A.toarray()).sum(axis=1)
+                x = x + 1.75 * (rhs - level.A @ x) / abs(level.A.toarray()).sum(axis=1)
             return x
 
         x = smooth(0 * rhs)
