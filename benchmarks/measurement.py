@@ -1,5 +1,6 @@
 """Timing in fresh processes: the one mechanism behind every benchmark."""
 
+import itertools
 import json
 import os
 import signal
@@ -162,11 +163,21 @@ def prepare_solver(
     return entry
 
 
+def _in_balanced_order(entries: list[Entry], turn: int) -> list[Entry]:
+    """A row of Williams's Latin square, in which what precedes an entry varies with the turn."""
+    zigzag = ((step + 1) // 2 * (-1) ** step for step in range(len(entries)))
+    return [entries[(turn + place) % len(entries)] for place in zigzag]
+
+
 def run_cold_rounds(
     entries: list[Entry], is_settled: Callable[[Entry], bool] = lambda entry: False
 ) -> None:
-    """Let the entries take turns, so that a drift of the machine touches all alike."""
+    """Let the entries take turns, so that a drift of the machine touches all alike.
+
+    The order varies, since the driver's start depends on what ran just before it.
+    """
+    turns = itertools.count()
     while waiting := [e for e in entries if e.wants_cold_round() and not is_settled(e)]:
-        for entry in waiting:
+        for entry in _in_balanced_order(waiting, next(turns)):
             if record := entry.run(entry.command):
                 entry.result.cold.append(record)

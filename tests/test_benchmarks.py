@@ -1,6 +1,8 @@
 """The benchmark harness rejects wrong answers and works out its ratios correctly."""
 
+import itertools
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -173,6 +175,14 @@ def test_a_failing_entry_leaves_the_others_their_rounds(tmp_path):
     results = {"tiny": {"failing": failing.result, "scipy": working.result}}
     save_results(tmp_path / "run.json", results)
     assert load_results(tmp_path / "run.json")[1] == results
+
+
+def test_no_entry_mostly_follows_the_same_one(monkeypatch):
+    order = []
+    monkeypatch.setattr(Entry, "run", lambda _, command: order.extend(command) or {"seconds": 0})
+    run_cold_rounds([Entry([name], Effort(rounds=10)) for name in "abcdefg"])
+    assert Counter(order) == dict.fromkeys("abcdefg", 10)
+    assert max(Counter(itertools.pairwise(order)).values()) < 5
 
 
 def test_auto_is_compared_with_the_best_total():
