@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 import errno
+import functools
 import importlib.machinery
+import importlib.metadata
 import importlib.util
 import os
 from collections.abc import Callable, Iterator
@@ -13,9 +15,12 @@ from typing import Any
 from cgpu import _host, _html, _text
 from cgpu._arch import parse_arch, this_card
 from cgpu._coverage import VERDICTS, Coverage, arch_name, judge
-from cgpu._fatbin import Capability, UnsupportedFileError
+from cgpu._fatbin import UnsupportedFileError
 
 Target = str | os.PathLike[str] | ModuleType
+Judge = Callable[[str], Coverage | None]
+
+_NOTHING_READ = "no binary file was found; wheels and static archives are not opened"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -64,6 +69,8 @@ class Audit:
             if library.gencode
         ]
         unreadable = "\n".join(f"Not read: {reason}" for reason in self.unreadable.values())
+        if not self.files_read:
+            heading = f"Audit for {self.arch}: {_NOTHING_READ}"
         return [heading, *self._table(table), *remedies, unreadable]
 
     def _table(self, table: Callable[..., str]) -> list[str]:
@@ -81,11 +88,14 @@ class Audit:
         ]
         legend = "The counts are of modules."
         if any(c.modules["cannot run"] and c.verdict != "cannot run" for c in self.libraries):
-            legend += f" Those with no code for {self.arch} are taken to be for other cards."
+            legend += (
+                f" Those with no code for {self.arch} are taken to be for other cards."
+                "\nIf all are meant for this one, audit with --strict or strict=True."
+            )
         return [table(rows, right=range(1, 6)), legend]
 
 
-def audit(*paths: Target, arch: str | None = None) -> Audit:
+def audit(*paths: Target, arch: str | None = None, strict: bool = False) -> Audit:
     """Say which libraries lack machine code for a card. Needs no GPU and no toolkit.
 
     Parameters
@@ -95,6 +105,9 @@ def audit(*paths: Target, arch: str | None = None) -> Audit:
         With none, every library loaded in this process is read.
     arch : str, optional
         The card, as ``"sm_120"`` or ``"12.0"``. By default, the one that cgpu uses or would use.
+    strict : bool
+        For your own build: a library cannot run if any of its modules cannot, and finding no
+        binary is an error. By default, such a module is taken to be for other cards.
 
     Returns
     -------
@@ -118,34 +131,37 @@ def audit(*paths: Target, arch: str | None = None) -> Audit:
     else:
         capability = parse_arch(arch)
 
+    judge_file = functools.partial(judge, capability=capability, strict=strict)
     if paths:
-        results = _judge_files(files, capability)
+        results = _judge_files(files, judge_file)
         unreadable: dict[str, str] = {}
     else:
-        results, unreadable = _judge_loaded(capability)
+        results, unreadable = _judge_loaded(judge_file)
+    if strict and not results:
+        raise ValueError(_NOTHING_READ)
     libraries = sorted(
         filter(None, results), key=lambda c: (-VERDICTS.index(c.verdict), -c.ptx_bytes, c.path)
     )
     return Audit(arch_name(capability), tuple(libraries), len(results), unreadable)
 
 
-def _judge_files(files: dict[str, bool], capability: Capability) -> list[Coverage | None]:
+def _judge_files(files: dict[str, bool], judge_file: Judge) -> list[Coverage | None]:
     results = []
     for path, named in files.items():
         try:
-            results.append(judge(path, capability))
+            results.append(judge_file(path))
         except UnsupportedFileError:
             if named:
                 raise
     return results
 
 
-def _judge_loaded(capability: Capability) -> tuple[list[Coverage | None], dict[str, str]]:
+def _judge_loaded(judge_file: Judge) -> tuple[list[Coverage | None], dict[str, str]]:
     results = []
     unreadable = {}
     for path in _host.loaded_libraries():
         try:
-            results.append(judge(path, capability))
+            results.append(judge_file(path))
         except OSError as error:
             unreadable[path] = f"{path}: {error.strerror}"
         except ValueError as error:
@@ -184,7 +200,8 @@ def _walk(path: str, seen: set[str]) -> Iterator[str]:
 
 
 def _module_roots(module: ModuleType) -> list[str]:
-    return _roots(list(getattr(module, "__path__", ())), getattr(module, "__file__", None))
+    folders, file = list(getattr(module, "__path__", ())), getattr(module, "__file__", None)
+    return _roots(module.__name__, folders, file)
 
 
 def _package_roots(name: str) -> list[str]:
@@ -200,11 +217,17 @@ def _package_roots(name: str) -> list[str]:
     if spec is None:
         raise FileNotFoundError(errno.ENOENT, "No such file, folder or Python package", name)
     origin = spec.origin if spec.has_location else None
-    return _roots(list(spec.submodule_search_locations or ()), origin)
+    return _roots(name, list(spec.submodule_search_locations or ()), origin)
 
 
-def _roots(folders: list[str], file: str | None) -> list[str]:
-    if folders:
-        # A wheel keeps the libraries that it bundles beside the package.
-        return folders + [f"{folder}.libs" for folder in folders]
-    return [file] if file else []
+def _roots(name: str, folders: list[str], file: str | None) -> list[str]:
+    own = folders or ([file] if file else [])
+    return [*own, *(f"{folder}.libs" for folder in folders), *_bundled_libraries(name)]
+
+
+def _bundled_libraries(package: str) -> Iterator[str]:
+    """A wheel keeps them in a folder that is named for the distribution, not the package."""
+    for distribution in importlib.metadata.packages_distributions().get(package, ()):
+        for file in importlib.metadata.files(distribution) or ():
+            if file.parts[0].endswith(".libs"):
+                yield str(file.locate())

@@ -28,19 +28,22 @@ def arch_name(capability: Capability) -> str:
     return f"sm_{capability[0]}{capability[1]}"
 
 
-def judge(path: str, capability: Capability, *, ptx_only: bool = False) -> Coverage | None:
+def judge(
+    path: str, capability: Capability, *, ptx_only: bool = False, strict: bool = False
+) -> Coverage | None:
     """Judge the file at `path`, or return None if it has no device code.
 
-    With `ptx_only`, machine code is ignored, as the driver does when JIT is forced.
+    With `ptx_only`, machine code is ignored, as the driver does when JIT is forced. With `strict`,
+    every module must run.
     """
     status = os.stat(path)
     version = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
-    return _judge_version(path, version, capability, ptx_only)
+    return _judge_version(path, version, capability, ptx_only, strict)
 
 
 @functools.lru_cache(maxsize=4096)
 def _judge_version(
-    path: str, _version: tuple[int, ...], capability: Capability, ptx_only: bool
+    path: str, _version: tuple[int, ...], capability: Capability, ptx_only: bool, strict: bool
 ) -> Coverage | None:
     modules = read_modules(path)
     if not modules:
@@ -49,7 +52,7 @@ def _judge_version(
     counts = Counter(_verdict(image, capability) for image in chosen)
     # Vendor libraries keep modules for single architectures and pick among them at run time.
     # So a module with nothing for this card counts against a library only if all are like it.
-    served = [verdict for verdict in counts if verdict != "cannot run"]
+    served = [verdict for verdict in counts if strict or verdict != "cannot run"]
     verdict = max(served, key=VERDICTS.index, default=VERDICTS[-1])
     targets = {(i.is_ptx, i.capability, i.suffix) for module in modules for i in module}
     arch = arch_name(capability)

@@ -75,6 +75,15 @@ def test_a_library_gets_the_worst_verdict_among_modules_that_run(
     assert (library.verdict, list(library.modules.values())) == (verdict, counts)
 
 
+def test_a_strict_audit_finds_one_source_file_built_with_other_flags(tmp_path):
+    path = write_fatbin(tmp_path / "a.so", "sm_90", "sm_75")
+    assert "strict=True" in str(cgpu.audit(path, arch="sm_90"))
+    (library,) = cgpu.audit(path, arch="sm_90", strict=True).libraries
+    assert library.verdict == "cannot run"
+    assert library.gencode == "-gencode arch=compute_90,code=sm_90"
+    assert cgpu.audit(write_fatbin(path, "sm_86", "sm_80"), arch="sm_86", strict=True).ok
+
+
 def test_only_the_ptx_that_the_driver_would_pick_is_counted(tmp_path):
     path = write_fatbin(tmp_path / "a", "compute_75 compute_80 compute_120", "sm_90 compute_90")
     assert only(path, "sm_90").ptx_bytes == 5000
@@ -166,6 +175,23 @@ class TestWhatIsRead:
         monkeypatch.syspath_prepend(tmp_path)
         assert sorted(names(cgpu.audit("gpu_thing", arch="sm_90"))) == ["a.so", "b.so", "c.so"]
         assert names(cgpu.audit("gpu_thing.inner", arch="sm_90")) == ["b.so"]
+
+    def test_bundled_libraries_are_found_under_the_distributions_name(self, tmp_path, monkeypatch):
+        files = ["thing.py", "thing_cu13.libs/a.so"]
+        (tmp_path / files[0]).touch()
+        write_fatbin(tmp_path / files[1], "compute_80")
+        write_fatbin(tmp_path / "other.libs" / "b.so", "compute_80")
+        (metadata := tmp_path / "thing_cu13-1.dist-info").mkdir()
+        (metadata / "METADATA").write_text("Name: Thing-cu13\nVersion: 1\n")
+        (metadata / "RECORD").write_text("".join(f"{name},,\n" for name in files))
+        monkeypatch.syspath_prepend(tmp_path)
+        assert names(cgpu.audit("thing", arch="sm_90")) == ["a.so"]
+
+    def test_finding_nothing_is_told(self, tmp_path):
+        (tmp_path / "thing.whl").write_bytes(b"PK")
+        assert "wheels and static archives" in str(cgpu.audit(tmp_path, arch="sm_90"))
+        with pytest.raises(ValueError, match="no binary file was found"):
+            cgpu.audit(tmp_path, arch="sm_90", strict=True)
 
     def test_module_objects(self, tmp_path):
         package, extension = types.ModuleType("package"), types.ModuleType("extension")

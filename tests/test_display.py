@@ -71,7 +71,7 @@ def test_the_audit_is_a_table_with_remedies():
     audit = audit_of("/lib/a.so")
     assert first_table(audit)[1] == ["needs JIT", "0", "0", "2", "0", "2.0 KiB", "/lib/a.so"]
     assert audit.libraries[0].gencode in text_of(parsed(audit))
-    assert "0 of 0 binary files" in text_of(parsed(Audit("sm_90", (), 0, {})))
+    assert "0 of 2 binary files" in text_of(parsed(Audit("sm_90", (), 2, {})))
 
 
 @pytest.mark.parametrize("path", ODD_TEXTS)
