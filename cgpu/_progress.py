@@ -14,10 +14,12 @@ class ProgressBar:
 
         # Without miniters=0, tqdm would stop redrawing while the solve gains nothing.
         self._bar: Any = tqdm(total=systems, bar_format=_FORMAT, miniters=0, smoothing=0)
+        self._solved, self._has_solved_this = 0, False
         self.begin_system()
 
     def begin_system(self) -> None:
         self._earlier_steps, self._run_start, self._goal = 0, self._bar.n, self._bar.n + 1
+        self._solved += self._has_solved_this
 
     def __call__(self, steps: int, residual: float, share: float, end: str = "") -> None:
         status = f"{self._earlier_steps + steps:,} iterations, residual {residual:.1e}{end}"
@@ -27,7 +29,11 @@ class ProgressBar:
 
     def end_run(self, stats: dict[str, Any]) -> None:
         reason = stats["reason"]
-        self(stats["iterations"], stats["residual"], reason == "converged", f", {reason}")
+        self._has_solved_this = reason == "converged"
+        end = f", {reason}"
+        if self._bar.total > 1:
+            end += f"; {self._solved + self._has_solved_this} of {self._bar.total} solved"
+        self(stats["iterations"], stats["residual"], self._has_solved_this, end)
         self._earlier_steps += stats["iterations"]
         self._run_start = self._bar.n
 

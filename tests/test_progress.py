@@ -73,6 +73,12 @@ def test_one_bar_spans_all_systems(capsys):
     assert frames(capsys)[-1][:2] == (100, results[-1].iterations)
 
 
+def test_a_last_success_does_not_hide_an_earlier_failure(capsys):
+    A, b = cyclic_shift(100)
+    cgpu.Solver(A, restart=5).solve(np.column_stack([b, 0 * b, 0 * b]), maxiter=1, progress=True)
+    assert capsys.readouterr().err.rstrip().endswith("; 2 of 3 solved")
+
+
 def test_an_error_closes_the_bar(capsys):
     A, b = banded(100)
     with pytest.raises(ValueError, match="NaN") as held:
