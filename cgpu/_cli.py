@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         status: int = arguments.run(arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)  # unlike sys.stdout.flush(), it copes with a closed stream
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
@@ -54,7 +54,7 @@ def _run_doctor(arguments: argparse.Namespace) -> int:
 
 
 def _run_audit(arguments: argparse.Namespace) -> int:
-    result = audit(*arguments.paths, arch=arguments.arch)
+    result = audit(*arguments.paths, arch=arguments.arch, strict=arguments.strict)
     print(json.dumps(result.to_dict(), indent=2) if arguments.json else result)
     return _OK if result.ok else _FAILED
 
@@ -124,7 +124,7 @@ def _add_doctor(add_parser: _AddParser) -> argparse.ArgumentParser:
         description="Start CUDA in fresh processes; print each phase's best and median time, "
         "and the findings.",
         epilog="Exit status: 0 with a report, even of no GPU; 1 if a named device did not "
-        "start, a card started but a named library is missing, or a process crashed; "
+        "start, a card started but a named library did not, or a process crashed; "
         "2 for bad input.",
     )
     doctor.set_defaults(run=_run_doctor)
@@ -150,12 +150,17 @@ def _add_audit(add_parser: _AddParser) -> argparse.ArgumentParser:
         "audit",
         help="find libraries that lack machine code for a card",
         description="Read the device code in files, folders and Python packages.",
-        epilog="Exit status: 0 if all have machine code; 1 if any needs JIT or cannot run; "
-        "2 for bad input.",
+        epilog="Exit status: 1 if any library needs JIT or cannot run; 2 for bad input; "
+        "otherwise 0.",
     )
     auditor.set_defaults(run=_run_audit)
     auditor.add_argument("paths", nargs="+", metavar="PATH", help="file, folder or package name")
     auditor.add_argument("--arch", help="the card, such as sm_86 (default: this machine's)")
+    auditor.add_argument(
+        "--strict",
+        action="store_true",
+        help="for your own build: fail if one module has no code for the card, or nothing is found",
+    )
     return auditor
 
 

@@ -16,7 +16,8 @@ from cgpu._report_layout import card_label, describe_findings, describe_machine
 # The child takes this process's search path, so that it measures the same installation. It
 # answers in a file, since a profiler or the driver may write to its standard output.
 _CHILD = """
-import json, sys
+import json, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 request = json.loads(sys.argv[1])
 sys.path[:] = request["path"]
 import cgpu
@@ -25,7 +26,7 @@ try:
     cgpu.init(request["device"], lean=request["lean"], libraries=tuple(request["libraries"]))
 except ValueError as error:
     answer["invalid"] = str(error)
-except RuntimeError as error:
+except (RuntimeError, MemoryError) as error:
     answer["error"] = str(error)
 answer.update(cgpu.startup_report().to_dict())
 with open(request["answer"], "w") as file:

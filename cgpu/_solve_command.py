@@ -42,7 +42,7 @@ def solve(arguments: argparse.Namespace) -> dict[str, Any]:
     stopping = _given(arguments, "rtol", "atol", "maxiter", "time_limit")
     dtype = _operands.solve_type(A.dtype, b.dtype)
     with Solver(A, M, dtype=dtype, **settings) as solver:
-        progress = arguments.progress and sys.stderr.isatty()
+        progress = arguments.progress and sys.stderr is not None and sys.stderr.isatty()
         results: list[Result] = solver.solve(b.reshape(n, -1), x0, progress=progress, **stopping)
 
     if arguments.output is not None:

@@ -36,7 +36,7 @@ def init(
     Raises
     ------
     RuntimeError
-        If a named card cannot be started, or a library is missing. Only with `wait`.
+        If a named card cannot be started, or a library cannot be loaded. Only with `wait`.
     MemoryError
         If a named card is too full to start on.
     """

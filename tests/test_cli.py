@@ -51,6 +51,10 @@ class TestAudit:
         assert (out, err.count("\n")) == ("", 1)
         assert message in err
 
+    def test_strict_fails_on_one_module(self, tmp_path):
+        arguments = ["audit", "--arch=sm_90", str(write_fatbin(tmp_path / "a", "sm_90", "sm_75"))]
+        assert (main(arguments), main([*arguments, "--strict"])) == (0, 1)
+
     def test_with_no_card_it_asks_for_the_arch(self, tmp_path):
         result = command("audit", tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
         assert result.returncode == 2
@@ -114,6 +118,8 @@ def startup_report():
         ("ending", "status", "message"),
         [
             ("raise RuntimeError('no card')", 1, "no card"),
+            ("raise MemoryError('a full card')", 1, "a full card"),
+            ("os.kill(os.getpid(), 2)", 1, "the process of run 1 ended with signal 2"),
             ("raise ValueError('bad device')", 2, "bad device"),
             ("os.kill(os.getpid(), 9)", 1, "the process of run 1 ended with signal 9"),
         ],

@@ -164,6 +164,10 @@ class TestObservation:
         data = report(record(environment=environment)).to_dict()
         assert data["environment"] == {"CUDA_VISIBLE_DEVICES": "00"}
 
+    def test_it_shows_what_keeps_cgpu_off_the_card(self, report, monkeypatch):
+        monkeypatch.setenv("CGPU_DEVICE", "cpu")
+        assert "CGPU_DEVICE=cpu" in str(report(idle_record()))
+
     def test_odd_libraries_do_not_hide_the_one_that_needs_jit(self, report, tmp_path):
         (tmp_path / "cut.so").write_bytes(b"\x7fELF")
         old = write_fatbin(tmp_path / "old.so", "compute_75")

@@ -51,6 +51,10 @@ def test_a_card_that_does_not_exist_is_refused_and_not_remembered():
     assert touched_cards() == []
     assert finding_codes() == {"no_such_device"}
     assert solve_and_check(device="cuda")["device"] == "cuda:0"
+    assert "no_such_device" not in finding_codes()
+    with pytest.raises(RuntimeError, match="cuda:5"):
+        cgpu.init(5)
+    assert "no_such_device" in finding_codes()
 
 
 @in_child(stand_in, cards=len(CARDS), active_card=0)

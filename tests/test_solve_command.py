@@ -231,3 +231,10 @@ def test_real_files(path, capsys):
         true = true_residual(matrix, matrix @ np.ones(matrix.shape[0]), np.load("x.npy"))
         assert json.loads(out)["residual"] == pytest.approx(true, abs=1e-10)
         assert status == (true > 1e-5)
+
+
+@pytest.mark.parametrize("stream", [1, 2])
+def test_a_closed_stream_does_not_pass_for_a_failed_solve(stream):
+    shell = ["sh", "-c", f'"$@" {stream}>&-', "sh"]
+    assert subprocess.run([*shell, *COMMAND, "A.mtx", "-o", "x.npy"], check=False).returncode == 0
+    assert np.allclose(np.load("x.npy"), 1, atol=1e-3)

@@ -87,8 +87,8 @@ status new_block(card *c, size_t bytes, card_block *block, error *err)
         size_t available, total;
         TRY(CU(MemGetInfo, &available, &total));
         return FAIL(NO_CARD_MEMORY,
-                    "the solve needs %zu bytes on cuda:%d, which has %zu free of %zu "
-                    "(a smaller restart needs less)",
+                    "cgpu needs %zu bytes on cuda:%d, which has %zu free of %zu "
+                    "(a solve with a smaller restart needs less)",
                     bytes, c->ordinal, available, total);
     }
     if (result == OK)

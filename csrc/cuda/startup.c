@@ -169,8 +169,10 @@ static void *run_starts(void *unused)
             s->ready |= 1U << next;
         else
             note_failure(s, next, &failure);
-        if (s->ready && !start.first_card)
+        if (s->ready && !start.first_card) {
             start.first_card = ordinal + 1;
+            start.last_failure.code = OK;
+        }
         pthread_cond_broadcast(&changed);
         ordinal = 0; /* more may have been asked for meanwhile */
     }
@@ -182,7 +184,7 @@ static void *run_starts(void *unused)
 
 static void launch_starter(card_start *s)
 {
-    static const char *const prefixes[] = {"CUDA_", "NV", "NSYS", NULL};
+    static const char *const prefixes[] = {"CGPU_DEVICE", "CUDA_", "NV", "NSYS", NULL};
     if (!is_initialised())
         copy_environment(prefixes, start.environment, sizeof start.environment);
     if (!start.begun)
@@ -371,6 +373,8 @@ static void copy_record(startup_record *record)
         refuse_forked(&record->failure);
     } else if (start.running || start.first_card) {
         record->state = start.running ? START_RUNNING : START_READY;
+        if (start.last_failure.code == NO_SUCH_DEVICE) /* no phase tells of it */
+            record->failure = start.last_failure;
     } else if (start.begun) {
         record->state = START_FAILED;
         record->failure = start.last_failure;

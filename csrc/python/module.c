@@ -5,6 +5,13 @@
 #include "solver/waiting.h"
 #include "system/team.h"
 
+static bool is_card_ready(int ordinal)
+{
+    const char *phase;
+    error failure;
+    return gpu_await((start_goal){ordinal, 1U << KERNELS}, 0, &phase, &failure) == START_READY;
+}
+
 static status start_card(start_goal goal, bool required, bool wait, const caller_hooks *hooks,
                          error *err)
 {
@@ -12,8 +19,8 @@ static status start_card(start_goal goal, bool required, bool wait, const caller
     if (!wait)
         return OK;
     const status result = wait_for_start(goal, hooks, err);
-    /* A missing library is an error only where there is a card to use it. */
-    if (required || result == NO_LIBRARY || !is_card_failure(result))
+    /* A library's failure is an error only where there is a card to use it. */
+    if (required || !is_card_failure(result) || is_card_ready(goal.card))
         return result;
     return tolerate_failed_start(err, hooks);
 }
