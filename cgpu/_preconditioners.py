@@ -189,15 +189,33 @@ def _nonzero_diagonal(matrix: Any, purpose: str) -> NDArray[Any]:
     return diagonal
 
 
+def _flaw_in_pattern(matrix: Any) -> str | None:
+    """What makes a matrix singular whatever its nonzero values are."""
+    if matrix.diagonal().all():
+        return None
+    n, (rows, columns) = matrix.shape[0], matrix.nonzero()
+    for line, places in ("row", rows), ("column", columns):
+        if not (counts := np.bincount(places, minlength=n)).all():
+            return f"{line} {counts.argmin()} all zero"
+    rank = _structural_rank(rows, columns, n)
+    return f"room for only {rank} of {n} pivots in the pattern" if rank < n else None
+
+
+def _structural_rank(rows: NDArray[Any], columns: NDArray[Any], n: int) -> int:
+    """As a flow from rows to columns. SciPy's own can take minutes on a shuffled grid."""
+    from scipy.sparse.csgraph import maximum_flow  # here, since every Solver loads this module
+
+    source, sink, each = 2 * n, 2 * n + 1, np.arange(n)
+    tails = np.concatenate([np.full(n, source), rows, n + each]).astype(np.int32)
+    heads = np.concatenate([each, n + columns, np.full(n, sink)]).astype(np.int32)
+    graph = sp.csr_array((np.ones_like(tails), (tails, heads)), shape=(sink + 1, sink + 1))
+    return int(maximum_flow(graph, source, sink).flow_value)
+
+
 def _factor(factor: Callable[[Any], Any], A: Any, name: str, remedy: str) -> Any:
     matrix = _in_double(_finite(_host_matrix(A, name)))
-    sizes, ones = abs(matrix), np.ones(matrix.shape[0])
-    # On a complex column of zeros, spilu ends the process.
-    for line, sums in ("row", sizes @ ones), ("column", ones @ sizes):
-        if not sums.all():
-            raise ValueError(
-                f'"{name}" found {line} {sums.argmin()} all zero; A is singular, so try M=None'
-            )
+    if flaw := _flaw_in_pattern(matrix):  # SuperLU can crash on it
+        raise ValueError(f'"{name}" found {flaw}; A is singular, so try M=None')
     try:
         return factor(sp.csc_array(matrix.tocsc()))
     except RuntimeError as error:  # SuperLU does not tell the row

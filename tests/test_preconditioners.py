@@ -12,6 +12,7 @@ import cgpu
 from benchmarks.workloads import WORKLOADS, convection
 from cgpu import precond
 from cgpu._gmres import solve
+from tests.children import in_child, this_machine
 from tests.references import right_gmres
 from tests.results import assert_converged, assert_solved, rtol_for
 from tests.systems import TYPES, banded
@@ -273,6 +274,26 @@ def test_superlu_on_a_singular_matrix_raises_value_error(name):
         cgpu.Solver(np.diag([1.0, 0, 1]), name)
     with pytest.raises(ValueError, match="zero pivot"):
         cgpu.Solver(np.ones((2, 2)), name)
+    arrow = sp.csr_array(np.ones((3, 3)))
+    arrow.data[[4, 5, 7, 8]] = 0
+    with pytest.raises(ValueError, match="only 2 of 3 pivots"):
+        cgpu.Solver(arrow, name)
+
+
+def test_a_shuffled_grid_is_not_taken_for_singular():
+    A, b = convection(60, 2)
+    A = A[np.random.default_rng(0).permutation(len(b))]
+    assert_allclose(A @ precond.lu(A).matvec(b), b)
+
+
+@in_child(this_machine, MALLOC_PERTURB_="85")  # SuperLU reads memory that it has not written
+def test_auto_survives_singular_patterns():
+    generator, n = np.random.default_rng(0), 30
+    for _ in range(30):
+        A = np.where(generator.random((n, n)) < 2 / n, 2.0, 0)
+        A[~A.any(axis=1), 0] = A[0, ~A.any(axis=0)] = 1
+        result = cgpu.Solver(sp.csr_array(A), "auto", device="cpu").solve(np.ones(n))
+        assert np.linalg.norm(1 - A @ result.x) <= np.sqrt(n)
 
 
 @pytest.mark.parametrize("name", NAMES)
