@@ -206,6 +206,13 @@ def _as_csr(matrix: Any, name: str) -> Any:
         summed = type(matrix)((data, (matrix.row, matrix.col)), shape=matrix.shape).tocsr()
         summed.given_type = matrix.dtype
         return summed
+    elif matrix.format == "dia":
+        if matrix.data.ndim != 2 or matrix.offsets.shape != matrix.data.shape[:1]:
+            raise ValueError(f"{name}.data must have a row for each of {name}.offsets")
+    elif matrix.format == "lil":
+        lengths = list(map(len, matrix.rows))
+        if len(lengths) != n or lengths != list(map(len, matrix.data)):
+            raise ValueError(f"{name}.rows and {name}.data must hold {n} lists of matching lengths")
     return matrix.tocsr()
 
 

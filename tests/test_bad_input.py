@@ -278,3 +278,14 @@ def test_callers_exception_comes_through(gmres, source, failing_call, error_type
         gmres(**given, restart=3, rtol=0)
     assert caught.value is error
     assert len(calls) == failing_call
+
+
+@either_matrix
+def test_diagonals_or_lists_that_do_not_match_their_indices(gmres, name):
+    A, _ = banded(N)
+    diagonals, lists = A.todia(), A.tolil()
+    diagonals.offsets = diagonals.offsets[:1].copy()
+    lists.data[3] += [1.0] * 100_000
+    for damaged, part in (diagonals, "offsets"), (lists, "rows"):
+        with pytest.raises(ValueError, match=rf"{name}\.{part}"):
+            gmres(**{name: damaged})
