@@ -1,6 +1,7 @@
 """``cgpu.Solver``: set up once, and solve many times."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable
 from time import perf_counter
@@ -27,7 +28,10 @@ def _exclusive(method: Method) -> Method:
     def in_turn(self: "Solver", *arguments: Any, **options: Any) -> Any:
         with self._lock:
             if self._in_use:
-                raise RuntimeError("a Solver cannot be used from its own callback or operator")
+                raise RuntimeError(
+                    "a Solver cannot be used from its own callback or operator, "
+                    "or by a process that was forked while it was in use"
+                )
             device = self._settings["device"]
             try:
                 self._in_use = True
@@ -81,7 +85,8 @@ class Solver(SolverBase[Setup]):
         engine: Literal["native", "vendor"] = "native",
     ) -> None:
         began = perf_counter()
-        self._lock, self._in_use, self._closing = threading.RLock(), False, False
+        self._locks: dict[int, threading.RLock] = {}
+        self._in_use = self._closing = False
         self._canonical = engine == "vendor"
         matrix = _operands.as_operator(A, "A", canonical=self._canonical)
         n = matrix.shape[0]
@@ -195,6 +200,11 @@ class Solver(SolverBase[Setup]):
             f"<cgpu.Solver for {setup.n} unknowns of {setup.dtype}, "
             f"preconditioner {setup.preconditioner}>"
         )
+
+    @property
+    def _lock(self) -> "threading.RLock":
+        """One for each process, since a fork may inherit it from a thread that it lacks."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _follow_arrays(self, *operands: Any) -> None:
         """Arrays on a card tie all later set-ups to it."""

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -135,6 +136,29 @@ def check_processes(n, device):
 @everywhere
 def test_multiprocessing_and_joblib(environment, device, n):
     call(environment(), check_processes, n=n, device=device)
+
+
+@in_child(this_machine)
+def test_a_fork_does_not_wait_for_a_thread_that_it_lacks():
+    A, b = banded(50)
+    busy, idle = (cgpu.Solver(A, device="cpu") for _ in range(2))
+    solving, forked = threading.Event(), threading.Event()
+
+    def in_the_fork():
+        with pytest.raises(RuntimeError, match="forked while it was in use"):
+            busy.solve(b)
+        busy.close()
+        assert idle.solve(b).converged
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(busy.solve, b, callback=lambda *_: solving.set() or forked.wait())
+        solving.wait()
+        child = multiprocessing.get_context("fork").Process(target=in_the_fork, daemon=True)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child.start()
+        forked.set()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def leave_solvers_alive(n, device):
