@@ -2,6 +2,7 @@
 
 import sys
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -291,6 +292,9 @@ def test_scatter_deals_out_matching_rows():
     assert np.array_equal(rhs, local(A, b)[1])
     assert_joined_solves(A, b, cgpu.mpi.gmres(rows, rhs)[0], 1e-5)
     assert cgpu.mpi.scatter(np.ones((2, 5))).shape == (min(world().rank, 1), 5)
+    columns = np.asfortranarray(np.arange(300).reshape(100, 3) * 1j)
+    with mock.patch("cgpu.mpi._scatter._MESSAGE_BYTES", 100):
+        assert np.array_equal(joined(cgpu.mpi.scatter(columns)), columns)
     with pytest.raises(ValueError, match=r"rank 0: .*not array\(None"):
         cgpu.mpi.scatter(b if is_root else None)
     with pytest.raises(ValueError, match="root must be"):

@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import resource
 import signal
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,10 +17,16 @@ import cgpu
 from benchmarks.workloads import convection
 from tests.ranks import assert_joined_solves, local, on_ranks, world
 from tests.systems import banded
+from tests.test_limits import MIB, leave_room
 
 
 class UsersError(Exception):
     pass
+
+
+class MuteError(Exception):
+    def __str__(self):
+        raise AttributeError
 
 
 def changed(array, index, value):
@@ -69,8 +77,12 @@ def test_bad_input_on_one_rank_is_raised_on_all():
         cgpu.mpi.gmres(A, b)
     with pytest.raises(TypeError, match="comm must be"):
         cgpu.mpi.gmres(rows, rhs, comm=0)
+    with pytest.raises(ValueError, match="columns of A must be the same"):
+        cgpu.mpi.Solver(sp.eye_array(5 + world().rank, format="csr"))
 
     solver = cgpu.mpi.Solver(rows)
+    with pytest.raises(TypeError, match="rank 1"):
+        solver.update(SimpleNamespace(shape=None) if world().rank == 1 else rows)
     call = (lambda: solver.update(rows)) if world().rank == 2 else (lambda: solver.solve(rhs))
     with pytest.raises(ValueError, match="'solve' on rank 0 and 'update' on rank 2"):
         call()
@@ -121,7 +133,20 @@ def test_an_exception_at_any_step_is_raised_on_all():
 
     with pytest.raises(OSError, match="rank 2: LocalError: no"):
         cgpu.mpi.gmres(rows, rhs, callback=failing_at(1, LocalError("no"), 2), callback_type="x")
+    with pytest.raises(Exception, match="rank 2: MuteError"):
+        cgpu.mpi.gmres(rows, rhs, callback=failing_at(1, MuteError(), 2), callback_type="x")
     assert_joined_solves(A, b, cgpu.mpi.gmres(rows, rhs, device="cpu")[0], 1e-5)
+
+
+@on_ranks(2)
+def test_a_rank_with_no_room_for_its_share_fails_the_scatter_on_all():
+    assert len(cgpu.mpi.scatter(np.ones(2))) == 1
+    whole = np.zeros(50 * MIB)
+    if world().rank == 1:
+        leave_room(resource.RLIMIT_AS, "VmSize", 50 * MIB)
+    with pytest.raises(MemoryError, match="rank 1"):
+        cgpu.mpi.scatter(whole)
+    assert len(cgpu.mpi.scatter(np.ones(2))) == 1
 
 
 @on_ranks(3)

@@ -37,9 +37,7 @@ class Block:
 
     def __init__(self, ranks: Ranks, rows: Any) -> None:
         self.n, self.unknowns = rows.shape
-        sizes = ranks.compare(
-            {"the number of columns of A": self.unknowns}, rows=self.n, entries=rows.nnz
-        )
+        sizes = ranks.compare({}, rows=self.n, entries=rows.nnz)
         starts = np.cumsum([0, *sizes["rows"]])
         if starts[-1] != self.unknowns:
             raise ValueError(

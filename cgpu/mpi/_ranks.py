@@ -169,7 +169,9 @@ _KEY = MPI.Comm.Create_keyval(delete_fn=lambda _comm, _key, ranks: ranks.disconn
 
 def _naming_rank(failure: BaseException, rank: int) -> BaseException:
     """An error of the nearest class that takes a message and can travel to another rank."""
-    kind, text = type(failure), str(failure)
+    kind, text = type(failure), ""
+    with suppress(Exception):  # the other ranks are waiting
+        text = str(failure)
     for base in kind.__mro__:
         parts = [f"rank {rank}", "" if base is kind and text else kind.__name__, text]
         with suppress(Exception):

@@ -3,13 +3,20 @@
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 from mpi4py import MPI
-from mpi4py.util import pkl5
+from numpy.typing import NDArray
 
 from cgpu import _operands
+from cgpu._card_arrays import csr_from_parts
 from cgpu.mpi._block import row_range
 from cgpu.mpi._ranks import Ranks
+
+_MESSAGE_BYTES = 2**30  # before version 4, MPI counts in 32 bits
+
+# The shape of a rank's rows, and their one dense array or three of CSR.
+Share = tuple[tuple[int, ...], list[NDArray[Any]]]
 
 
 def scatter(whole: Any, *, comm: MPI.Intracomm | None = None, root: int = 0) -> Any:
@@ -30,19 +37,44 @@ def scatter(whole: Any, *, comm: MPI.Intracomm | None = None, root: int = 0) -> 
     CSR matrix with global column numbers, or ndarray
     """
 
-    def cut() -> list[Any] | None:
+    def cut() -> list[Share]:
         size = ranks.comm.size
         if root not in range(size):
             raise ValueError(f"root must be a rank below {size}, not {root!r}")
-        return _shares(whole, size) if ranks.comm.rank == root else None
+        return _shares(whole, size) if ranks.comm.rank == root else []
 
     with Ranks.of(comm) as ranks:
         shares = ranks.run(cut)
         ranks.compare({"the call": "scatter", "root": root})
-        return pkl5.Intracomm(ranks.comm).scatter(shares, int(root))  # for shares beyond 2 GiB
+        shape, arrays = _deal(ranks, shares, int(root))
+    return csr_from_parts(shape, *arrays) if len(arrays) > 1 else arrays[0]
 
 
-def _shares(whole: Any, count: int) -> list[Any]:
+def _deal(ranks: Ranks, shares: list[Share], root: int) -> Share:
+    """All ranks find room before anything is sent, or the root would wait for one that has none."""
+    layouts = [(shape, [(a.shape, a.dtype) for a in arrays]) for shape, arrays in shares]
+    shape, layout = ranks.comm.scatter(layouts, root)
+    own = ranks.run(lambda: [np.empty(*each) for each in layout])
+    sends = [
+        ranks.comm.Isend(message, rank)
+        for rank, (_, arrays) in enumerate(shares)
+        for message in _messages(arrays)
+    ]
+    for message in _messages(own):
+        ranks.comm.Recv(message, root)
+    MPI.Request.Waitall(sends)
+    return shape, own
+
+
+def _messages(arrays: list[NDArray[Any]]) -> list[NDArray[np.uint8]]:
+    return [
+        array.reshape(-1).view(np.uint8)[start : start + _MESSAGE_BYTES]
+        for array in arrays
+        for start in range(0, array.nbytes, _MESSAGE_BYTES)
+    ]
+
+
+def _shares(whole: Any, count: int) -> list[Share]:
     if sp.issparse(whole):
         matrix = _operands.as_operator(whole, "A")
         dtype = _operands.solve_type(_operands.type_of(matrix))
@@ -53,6 +85,10 @@ def _shares(whole: Any, count: int) -> list[Any]:
         if whole.ndim not in (1, 2):
             raise ValueError(f"the root must pass a matrix or a vector, not {whole!r:.80}")
     bounds = pairwise(whole.shape[0] * rank // count for rank in range(count + 1))
-    return [
-        row_range(whole, *rows) if sp.issparse(whole) else whole[slice(*rows)] for rows in bounds
-    ]
+    return [_share(whole, first, end) for first, end in bounds]
+
+
+def _share(whole: Any, first: int, end: int) -> Share:
+    rows = row_range(whole, first, end) if sp.issparse(whole) else whole[first:end]
+    arrays = [rows.indptr, rows.indices, rows.data] if sp.issparse(whole) else [rows]
+    return rows.shape, [np.ascontiguousarray(array) for array in arrays]

@@ -70,6 +70,7 @@ class Solver(SolverBase[JointSetup]):
             rows, own_type = ranks.run(read)
             same = {
                 "the call": "Solver",
+                "the number of columns of A": rows.shape[1],  # first, since it bounds the restart
                 "restart": self._settings["restart"],
                 "precision": precision,
                 'whether M is "auto"': _operands.is_auto(M),
@@ -125,16 +126,17 @@ class Solver(SolverBase[JointSetup]):
             As for `cgpu.Solver.update`.
         """
 
-        def read() -> tuple[Any, bool]:
+        def read() -> tuple[Any, bool, bool]:
             rebuilds_here = _preconditioners.is_rebuilt(self._open.M.operator, refresh)
-            return self._new_rows(values) if is_matrix else self._refilled(values), rebuilds_here
+            is_matrix = len(getattr(values, "shape", ())) == 2
+            rows = self._new_rows(values) if is_matrix else self._refilled(values)
+            return rows, is_matrix, rebuilds_here
 
         def refreshed() -> Any:
             return M.operator._rebuild(block.diagonal) if rebuilds_here else M.operator
 
         with self._ranks.in_call() as ranks, self._timing_setup():
-            is_matrix = len(getattr(values, "shape", ())) == 2
-            rows, rebuilds_here = ranks.run(read)
+            rows, is_matrix, rebuilds_here = ranks.run(read)
             rebuilds = refresh is None or bool(refresh)
             own_type = _operands.solve_type(self._open.dtype, rows.dtype)
             dtype = self._common_type(self._call("update") | {"refresh": rebuilds}, rows, own_type)
