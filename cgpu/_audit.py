@@ -172,19 +172,21 @@ def _judge_loaded(judge_file: Judge) -> tuple[list[Coverage | None], dict[str, s
 def _collect(targets: tuple[Target, ...]) -> dict[str, bool]:
     """Map the real path of each file to whether the caller named it outright."""
     files: dict[str, bool] = {}
+    roots, packages = [], []
     for target in targets:
         if isinstance(target, ModuleType):
-            roots = _module_roots(target)
+            roots += _module_roots(target)
+            packages.append(target.__name__)
         elif os.path.isdir(path := os.fsdecode(target)):
-            roots = [path]
+            roots.append(path)
         elif os.path.exists(path):
             files[os.path.realpath(path)] = True
-            continue
         else:
-            roots = _package_roots(path)
-        for root in roots:
-            for file in _walk(root, set()):
-                files.setdefault(file, False)
+            roots += _package_roots(path)
+            packages.append(path)
+    for root in [*roots, *_bundled_libraries(packages)]:
+        for file in _walk(root, set()):
+            files.setdefault(file, False)
     return files
 
 
@@ -200,8 +202,7 @@ def _walk(path: str, seen: set[str]) -> Iterator[str]:
 
 
 def _module_roots(module: ModuleType) -> list[str]:
-    folders, file = list(getattr(module, "__path__", ())), getattr(module, "__file__", None)
-    return _roots(module.__name__, folders, file)
+    return _roots(list(getattr(module, "__path__", ())), getattr(module, "__file__", None))
 
 
 def _package_roots(name: str) -> list[str]:
@@ -217,17 +218,20 @@ def _package_roots(name: str) -> list[str]:
     if spec is None:
         raise FileNotFoundError(errno.ENOENT, "No such file, folder or Python package", name)
     origin = spec.origin if spec.has_location else None
-    return _roots(name, list(spec.submodule_search_locations or ()), origin)
+    return _roots(list(spec.submodule_search_locations or ()), origin)
 
 
-def _roots(name: str, folders: list[str], file: str | None) -> list[str]:
-    own = folders or ([file] if file else [])
-    return [*own, *(f"{folder}.libs" for folder in folders), *_bundled_libraries(name)]
+def _roots(folders: list[str], file: str | None) -> list[str]:
+    if folders:
+        # A wheel keeps the libraries that it bundles beside the package.
+        return folders + [f"{folder}.libs" for folder in folders]
+    return [file] if file else []
 
 
-def _bundled_libraries(package: str) -> Iterator[str]:
-    """A wheel keeps them in a folder that is named for the distribution, not the package."""
-    for distribution in importlib.metadata.packages_distributions().get(package, ()):
+def _bundled_libraries(packages: list[str]) -> Iterator[str]:
+    """Their folder is named for the distribution, which may differ from the package."""
+    owners = importlib.metadata.packages_distributions() if packages else {}  # it reads every one
+    for distribution in (owner for package in packages for owner in owners.get(package, ())):
         for file in importlib.metadata.files(distribution) or ():
             if file.parts[0].endswith(".libs"):
                 yield str(file.locate())
