@@ -287,6 +287,17 @@ def test_a_shuffled_grid_is_not_taken_for_singular():
 
 
 @in_child(this_machine, MALLOC_PERTURB_="85")  # SuperLU reads memory that it has not written
+def test_superlu_is_not_given_the_patterns_that_crash_it():
+    n = 30
+    for generator in map(np.random.default_rng, range(200)):
+        A = (generator.random((n, n)) < 2 / n) * generator.integers(1, 3, (n, n)).astype(float)
+        for line in [*A, *A.T]:
+            if not line.any():
+                line[generator.integers(n)] = 1
+        result = cgpu.Solver(sp.csr_array(A), "auto", device="cpu").solve(np.ones(n))
+        assert np.isfinite(result.x).all()
+
+
 def test_auto_survives_singular_patterns():
     generator, n = np.random.default_rng(0), 30
     for _ in range(30):
