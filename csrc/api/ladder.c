@@ -20,7 +20,7 @@ static const tariffs multigrid_step = {{1e-5, 3.5e-9, 50e-9}, {90e-6, 12e-12, 35
 static const tariffs ilu0_set_up = {{5e-5, 30e-9, 30e-9}, {3e-3, 3e-9, 0}};
 static const tariffs ilu0_step = {{3e-6, 3e-9, 18e-9}, {5e-4, 0.1e-9, 0}};
 static const tariff ilut_set_up = {1e-3, 10000e-9, 0}, ilut_step = {2e-5, 20e-9, 20e-9};
-static const tariff least_superlu = {1e-3, 400e-9, 0}, least_cudss = {0.02, 1000e-9, 0};
+static const tariff least_superlu = {1e-3, 400e-9, 0}, least_cudss = {0.02, 500e-9, 0};
 static const tariff fill_prediction = {1e-4, 250e-9, 0};
 
 #define SUPERLU_FOR_A_FLOP 0.125e-9

@@ -88,8 +88,26 @@ def test_parameters(release, include):
     source = SOURCE.read_text(encoding="utf-8")
     symbols = {field: name for name, field in re.findall(r'\{"(\w+)", &cudss\.(\w+)', source)}
     del symbols["describe_csr" if release == "0.7" else "describe_csr_before_0_8"]
-    assert len(symbols) == 15
+    assert len(symbols) == 16
     for field, name in symbols.items():
         ours = re.search(rf"\(\*{field}\)\(([^)]*)\)", source)[1]
         theirs = re.search(rf"\b{name}\s*\(([^)]*)\)", header)[1]
         assert kinds(ours) == kinds(theirs), name
+
+
+@releases
+def test_threading_layer(release, include):
+    fields = {"most_threads": "cudssGetMaxThreads", "run_tasks": "cudssParallelFor"}
+    fields |= {} if release == "0.7" else {"version": "cudssThreadingGetProperty"}
+    checks = "".join(
+        f'_Static_assert(offsetof(threading_layer, {ours}) == offsetof(theirs, {field}), "");'
+        for ours, field in fields.items()
+    )
+    program = f"""#include <cudss.h>
+        #include <cudss_threading_interface.h>
+        #include "{SOURCE}"
+        typedef cudssThreadingInterface_t theirs;
+        _Static_assert(sizeof(theirs) == {len(fields)} * sizeof(void *), ""); {checks}
+        const theirs layer = {{allowed_threads, run_tasks}};"""
+    strict = "-Werror=incompatible-pointer-types"
+    assert "run_tasks" in compile_c(include, program, strict, "-S", "-o-")

@@ -167,7 +167,8 @@ def test_the_library_exports_what_is_declared_and_nothing_else(library):
     symbols = library.get_section_by_name(".dynsym").iter_symbols()
     exported = {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
     headers = (ROOT / "csrc/include/cgpu.h").read_text() + (ROOT / "csrc/api/probes.h").read_text()
-    assert exported == set(re.findall(r"^CGPU_API [^(]*\b(cgpu_\w+)\(", headers, re.MULTILINE))
+    declared = set(re.findall(r"^CGPU_API [^(]*\b(cgpu_\w+)\(", headers, re.MULTILINE))
+    assert exported - {"cudssThreadingInterface"} == declared
 
 
 @needs_cuda_build

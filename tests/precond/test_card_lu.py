@@ -6,11 +6,13 @@ import gc
 import os
 import time
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
 
 import cgpu
 from benchmarks.workloads import convection
@@ -24,8 +26,9 @@ from tests.support.interrupts import signalled
 from tests.support.results import assert_converged, rtol_for
 from tests.support.smooth_systems import laplacian
 from tests.support.systems import TYPES
+from tests.system.test_threads import needs_two_cores
 
-Counts = namedtuple("Counts", "analyses factorisations objects kind stops")
+Counts = namedtuple("Counts", "analyses factorisations objects kind stops threads")
 GENERAL, SYMMETRIC, HERMITIAN = range(3)
 with_cudss = in_child(stand_in, cudss=100, **QUICK_CARD)
 
@@ -106,6 +109,16 @@ def test_real_matrices_on_a_card(name, real_cudss):
     solve(*load(name))
 
 
+@pytest.mark.gpu
+def test_the_answer_does_not_depend_on_the_threads(real_cudss):
+    A, b = convection(200, 2)
+    with threadpool_limits(1):
+        alone = solve(A, b).x
+    assert np.array_equal(solve(A, b).x, alone)
+    with ThreadPoolExecutor(3) as pool:  # all but one find the team busy
+        assert all(np.array_equal(r.x, alone) for r in pool.map(solve, 3 * [A], 3 * [b]))
+
+
 def run_checks(checks):
     with without_superlu():
         for check in checks:
@@ -139,6 +152,23 @@ def test_symmetry_is_used_and_an_update_keeps_the_analysis():
     del solver
     cgpu.release()
     assert Probe().device_bytes() == 0
+
+
+@needs_two_cores
+@with_cudss
+def test_the_analysis_has_the_threads_that_the_caller_allows():
+    A, b = with_rhs(laplacian(5))
+    for limit in 1, 2:
+        with threadpool_limits(limit), without_superlu():
+            solve(A, b)
+        assert counts().threads == limit
+
+
+@with_cudss
+def test_the_analysis_does_without_threads():
+    with stand_in_setting("REFUSES_THREADS", 1), without_superlu():
+        solve(*with_rhs(laplacian(5)))
+    assert (counts().analyses, counts().threads) == (1, 0)
 
 
 @contextlib.contextmanager

@@ -42,7 +42,7 @@ LINUX = Target(
     ROOT / "build/stand_in/libcuda.so.1",
     "linux.cpp",
     [*_CXX, "-fPIC"],
-    [*_CXX, "-Wl,-soname,libcuda.so.1,-z,defs,-z,now"],
+    [*_CXX, "-Wl,-soname,libcuda.so.1,-z,defs,-z,now,--no-as-needed", "-ldl"],
 )
 LINUX_CUDSS = LINUX._replace(
     library=ROOT / "build/stand_in/cudss/libcudss.so.1", linker=[*_CXX, "-Wl,-soname,libcudss.so.1"]

@@ -32,7 +32,8 @@ MIB = 2**20
 
 
 @pytest.mark.parametrize(
-    ("path", "prefix"), [(_host.LIBRARY, b"cgpu_"), (_core.__file__, b"PyInit")]
+    ("path", "prefix"),
+    [(_host.LIBRARY, (b"cgpu_", b"cudssThreadingInterface")), (_core.__file__, b"PyInit")],
 )
 def test_a_dll_needs_only_what_windows_and_python_have_and_exports_only_its_own(path, prefix):
     pe = pefile.PE(str(path))

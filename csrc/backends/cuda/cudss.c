@@ -1,6 +1,9 @@
 #include "backends/cuda/cudss.h"
 
 #include "backends/cuda/libraries.h"
+#include "system/process.h"
+#include "system/team.h"
+#include "system/threads.h"
 
 enum {
     ANALYSIS = 3,
@@ -36,6 +39,7 @@ static struct {
     int (*create)(void **handle);
     int (*destroy)(void *handle);
     int (*set_stream)(void *handle, CUstream);
+    int (*set_threading_layer)(void *handle, const char *library);
     int (*create_config)(void **config);
     int (*destroy_config)(void *config);
     int (*configure)(void *config, int parameter, const void *value, size_t bytes);
@@ -61,6 +65,44 @@ static struct {
 static const parameter_numbers *numbers; /* of the release that is in use */
 static bool has_solve_modes;
 
+/* cuDSS orders a matrix on several threads only through a library that has this symbol. Its own
+ * needs libgomp, which ends the process where it cannot start a thread. So it gets cgpu's team. */
+typedef void cudss_task(int task, void *context);
+
+typedef struct {
+    int (*most_threads)(void);
+    void (*run_tasks)(int threads, int count, void *context, cudss_task *run);
+    int (*version)(int which, int *value);
+} threading_layer;
+
+typedef struct {
+    cudss_task *run;
+    void *context;
+} task_loop;
+
+static void run_task(void *context, int task)
+{
+    const task_loop *loop = context;
+    loop->run(task, loop->context);
+}
+
+static void run_tasks(int threads, int count, void *context, cudss_task *run)
+{
+    for_each_piece((int)larger(1, smaller(threads, allowed_threads())), count, run_task,
+                   &(task_loop){run, context});
+}
+
+/* It suits each release that load_cudss accepts. */
+static int layer_version(int which, int *value)
+{
+    return cudss.property(which, value);
+}
+
+__attribute__((visibility("default")))
+const threading_layer cudssThreadingInterface = {allowed_threads, run_tasks, layer_version};
+
+static const char *own_library;
+
 static const char *const status_names[] = {"SUCCESS",       "NOT_INITIALIZED", "ALLOC_FAILED",
                                            "INVALID_VALUE", "NOT_SUPPORTED",   "EXECUTION_FAILED",
                                            "INTERNAL_ERROR"};
@@ -82,6 +124,7 @@ status load_cudss(card *c, error *err)
         {"cudssCreate", &cudss.create},
         {"cudssDestroy", &cudss.destroy},
         {"cudssSetStream", &cudss.set_stream},
+        {"cudssSetThreadingLayer", &cudss.set_threading_layer},
         {"cudssConfigCreate", &cudss.create_config},
         {"cudssConfigDestroy", &cudss.destroy_config},
         {"cudssConfigSet", &cudss.configure},
@@ -106,6 +149,7 @@ status load_cudss(card *c, error *err)
         return FAIL(NO_LIBRARY, "cgpu needs cuDSS 0.7, 0.8 or 1, not %d.%d; install it with: %s",
                     major, minor, installer_of("cudss"));
     has_solve_modes = major >= 1;
+    own_library = library_path((const void *)&cudss);
     numbers = major == 0 && minor == 7 ? &numbers_before_0_8 : &later_numbers;
     return OK;
 }
@@ -145,6 +189,8 @@ static status configure(const card *c, cudss_system *s, error *err)
     const int no = 0, yes = 1;
     TRY(CUDSS_CALL(create, &s->handle));
     TRY(CUDSS_CALL(set_stream, s->handle, c->stream));
+    if (own_library) /* should it refuse, it finds the same order on one thread */
+        (void)cudss.set_threading_layer(s->handle, own_library);
     TRY(CUDSS_CALL(create_config, &s->config));
     TRY(CUDSS_CALL(configure, s->config, CONFIG_MATCHING, &no, sizeof no));
     TRY(CUDSS_CALL(configure, s->config, numbers->is_deterministic, &yes, sizeof yes));

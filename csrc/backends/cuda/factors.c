@@ -10,6 +10,7 @@
 #include "system/clock.h"
 #include "system/process.h"
 #include "system/scheduler.h"
+#include "system/threads.h"
 
 #define EXIT_GRACE_SECONDS 0.5
 
@@ -18,6 +19,7 @@ struct card_factors {
     card *card;
     memory_block memory;
     cudss_system system;
+    int threads;     /* that the caller allows */
     bool is_running; /* under `lock` */
     status result;
     error failure;
@@ -71,6 +73,7 @@ static status factor(card_factors *f, error *err)
 static void *run_thread(void *given)
 {
     card_factors *f = given;
+    set_thread_limit(f->threads);
     f->result = factor(f, &f->failure);
     mutex_lock(&lock);
     f->is_running = false;
@@ -129,6 +132,7 @@ static status factor_aside(card_factors *f, error *err)
     if (!atomic_flag_test_and_set(&guards_exit))
         call_at_exit(await_threads);
     f->users++;
+    f->threads = thread_limit();
     f->is_running = true;
     threads_running++;
     if (start_background_thread(run_thread, f) == 0)

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "../host.h"
 #include "../settings.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
@@ -30,7 +31,7 @@ enum {
 
 const long release = setting("CUDSS", 100);
 const bool is_old = release < 8;
-std::atomic<long> analyses, factorisations, objects, last_kind, stops;
+std::atomic<long> analyses, factorisations, objects, last_kind, stops, last_threads;
 
 template <class Function> Function entry(const char *name, int abi)
 {
@@ -50,8 +51,15 @@ struct Counted {
     }
 };
 
+struct ThreadingLayer {
+    int (*most_threads)();
+    void (*run_tasks)(int threads, int count, void *context, void (*run)(int task, void *context));
+    int (*version)(int which, int *value);
+};
+
 struct Handle : Counted {
     CUstream stream = nullptr;
+    const ThreadingLayer *layer = nullptr;
 };
 
 struct Config : Counted {
@@ -93,7 +101,18 @@ struct Data : Counted {
     std::vector<Number> factors;
 };
 
-int analyse(Data &data, const Matrix &a)
+/* A task for each row. */
+template <class Task> void share_rows(const ThreadingLayer *layer, int rows, Task task)
+{
+    last_threads = layer ? layer->most_threads() : 0;
+    if (layer)
+        layer->run_tasks(int(last_threads), rows, &task,
+                         [](int row, void *own) { (*static_cast<Task *>(own))(row); });
+    for (int row = 0; !layer && row < rows; row++)
+        task(row);
+}
+
+int analyse(const Handle &handle, Data &data, const Matrix &a)
 {
     analyses++;
     last_kind = a.kind;
@@ -105,7 +124,11 @@ int analyse(Data &data, const Matrix &a)
         }
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
-    data.columns.assign(a.columns, a.columns + a.entries);
+    data.columns.assign(a.entries, 0);
+    share_rows(handle.layer, int(a.n), [&](int row) {
+        for (int32_t k = a.starts[row]; k < a.starts[row + 1]; k++)
+            data.columns[k] += a.columns[k];
+    });
     return 0;
 }
 
@@ -200,6 +223,17 @@ EXPORT int cudssSetStream(Handle *handle, CUstream stream)
     return 0;
 }
 
+EXPORT int cudssSetThreadingLayer(Handle *handle, const char *library)
+{
+    const auto *layer =
+        static_cast<const ThreadingLayer *>(stand_in_symbol(library, "cudssThreadingInterface"));
+    int major = -1;
+    REQUIRE(layer && !setting("CUDSS_REFUSES_THREADS", 0));
+    REQUIRE(is_old || (layer->version(0, &major) == 0 && major == release / 100));
+    handle->layer = layer;
+    return 0;
+}
+
 EXPORT int cudssConfigCreate(Config **config)
 {
     return create(config);
@@ -282,13 +316,14 @@ EXPORT int cudssExecute(Handle *handle, int phase, Config *config, Data *data, M
         phase == setting("CUDSS_FAILING_PHASE", 0))
         return EXECUTION_FAILED;
     REQUIRE(phase == 3 || phase == 4 || phase == 1008);
-    return phase == 3   ? analyse(*data, *a)
+    return phase == 3   ? analyse(*handle, *data, *a)
            : phase == 4 ? factor(*data, *a, config->least_pivot)
                         : solve(*data, config->switches[4], *solution, *rhs);
 }
 
 EXPORT void stand_in_cudss_counts(long *counts)
 {
-    for (const long count : {+analyses, +factorisations, +objects, +last_kind, +stops})
+    for (const long count :
+         {+analyses, +factorisations, +objects, +last_kind, +stops, +last_threads})
         *counts++ = count;
 }

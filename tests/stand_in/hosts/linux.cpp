@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,4 +19,10 @@ void stand_in::unmap_pages(void *pages, size_t bytes)
 int stand_in::process_id()
 {
     return getpid();
+}
+
+void *stand_in_symbol(const char *library, const char *name)
+{
+    void *opened = dlopen(library, RTLD_NOW);
+    return opened ? dlsym(opened, name) : nullptr;
 }
