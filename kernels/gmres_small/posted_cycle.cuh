@@ -23,11 +23,12 @@ template <class T> struct ResidentBasis {
 };
 
 /* Blocks exchange letters, stamped with the number of the Gram-Schmidt pass. The last warp has no
- * rows. It works on the small problem beside the others, and meets them twice in a pass:
+ * rows. It works on the small problem beside the others, and meets them three times in a pass:
  *
  *     the others                          the last warp
  *     dot products, and their sums        the norm of the step before, and its rotation
- *     subtraction, and the next product   whether to repeat the pass; the older rotations
+ *     subtraction
+ *     the next product                    whether to repeat the pass; the older rotations
  *
  * A pass that is repeated has made that product in vain. No letter is overwritten before it has
  * been read, since no block gets past the dot products until all have come that far.
@@ -53,10 +54,12 @@ template <class T> class PostedCycle : Cycle<T, false>
         const bool keeps_books = is_last_warp();
         int newest = 0;
         for (uint32_t pass = 1;; pass++) {
+            const Real<T> squares = newest > 0 && has_packs() ? subtract(newest) : 0;
+            __syncthreads(); /* polling would slow the warps that subtract */
             if (keeps_books)
                 book(newest);
             else
-                subtract_and_multiply(newest, pass);
+                post_and_multiply(newest, squares, pass);
             __syncthreads();
             if (!scalars().goes_on[0])
                 break;
@@ -164,16 +167,16 @@ template <class T> class PostedCycle : Cycle<T, false>
             scalars().goes_on[1] = is_running();
     }
 
-    /* Warps with nothing to subtract wait, since their polling would slow those that have. */
-    __device__ void subtract_and_multiply(int newest, uint32_t pass) const
+    __device__ bool has_packs() const
+    {
+        return int(own / WARP) < pack_warps;
+    }
+
+    __device__ void post_and_multiply(int newest, Real<T> squares, uint32_t pass) const
     {
         if (newest > 0) {
-            const bool has_packs = int(own / WARP) < pack_warps;
-            const Real<T> squares = has_packs ? subtract(newest) : 0;
-            __syncwarp();
-            __barrier_sync_count(1, row_threads);
             post_rows(vectors + newest * rows, row_threads, pass);
-            if (has_packs)
+            if (has_packs())
                 post_squares(warp_sum(squares), pass);
             __syncwarp();
         }

@@ -41,14 +41,6 @@ inline void __syncthreads(CALLERS_LINE)
     meet_at(*stand_in::running->block_barrier, line);
 }
 
-/* Only barrier 1, beside the block's own. */
-inline void __barrier_sync_count(unsigned, unsigned threads, CALLERS_LINE)
-{
-    stand_in::Barrier &barrier = stand_in::running->block_barrier[1];
-    barrier.expected = threads;
-    meet_at(barrier, line);
-}
-
 /* The whole warp's, or that of an aligned run of its lanes. */
 inline stand_in::Barrier &barrier_of(unsigned mask)
 {

@@ -116,7 +116,7 @@ void run_grid(const Grid &grid, const void *arguments)
     const unsigned blocks = grid.blocks * grid.grids, count = blocks * grid.threads;
     std::vector<Fiber> fibers(count);
     std::vector<Warp> warps(count / LANES, Warp{{LANES}, {}, {}, {}});
-    std::vector<Barrier> block_barriers(2 * blocks, Barrier{grid.threads});
+    std::vector<Barrier> block_barriers(blocks, Barrier{grid.threads});
     std::vector<Guarded> shared;
     for (unsigned block = 0; block < blocks; block++)
         shared.emplace_back(grid.shared_bytes);
@@ -129,7 +129,7 @@ void run_grid(const Grid &grid, const void *arguments)
                      {i % grid.threads, 0, 0},
                      {block % grid.blocks, block / grid.blocks, 0},
                      &warps[i / LANES],
-                     &block_barriers[2 * block],
+                     &block_barriers[block],
                      shared[block].data()};
     }
     block_size = {grid.threads, 1, 1};

@@ -32,7 +32,7 @@ struct Fiber {
     Fiber *next;
     Index thread, block;
     Warp *warp;
-    Barrier *block_barrier; /* and after it, one for a part of the block */
+    Barrier *block_barrier;
     void *shared;
 };
 
