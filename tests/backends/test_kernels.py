@@ -120,6 +120,8 @@ def matrices(dtype):
     yield ragged(lengths, dtype)
     yield ragged(lengths, dtype, np.int64)
     yield ragged(np.full(600, 530), dtype)  # every row is long, and the entries fill several slots
+    for longest in 90, 600:  # long rows that fill their slices, and one that stays long
+        yield ragged(np.r_[np.full(9000, 3), np.full(900, 90), longest], dtype, reach=700)
     for distance in 32_000, 32_767, 32_768, 32_769:  # around the range of a 16-bit offset
         diagonals = random((3, 33_001), dtype)
         yield sp.dia_array((diagonals, [-distance, 0, distance]), (33_001, 33_001)).tocsr()

@@ -8,7 +8,8 @@
 enum {
     LONGEST_SHORT_ROW = 512,
     LONGEST_PLAIN_ROW = 2048,
-    MOST_PIECES = 256, /* in which threads look for long rows */
+    LONG_ROW_COST = 256, /* in entries: a whole warp waits for the sums of its segments */
+    MOST_PIECES = 256,   /* in which threads look for long rows */
     FEWEST_SLICES_IN_A_PIECE = 256,
     STRIDE_RATIO = 8, /* a search over slices takes ever shorter strides */
     LONGEST_STRIDE = STRIDE_RATIO * STRIDE_RATIO,
@@ -49,7 +50,7 @@ VECTORISED static bool may_have_long_row(const card_matrix *m, const csr_matrix 
 }
 
 typedef struct {
-    int32_t rows, segments;
+    int32_t rows, segments, slices;
 } long_row_count;
 
 /* Counts the long rows of one slice and their segments, and lists them once there are lists. */
@@ -61,6 +62,7 @@ static void cut_long_rows(const matrix_layout *layout, const csr_matrix *a, int3
     int64_t long_entries = 0;
     for (int32_t row = first_row; row < end_row; row++)
         long_entries += row_length(a, row) > m->longest_short_row ? row_length(a, row) : 0;
+    count->slices += long_entries > 0;
     int64_t position = csr_row_start(a, end_row) - long_entries;
     for (int32_t row = first_row; long_entries > 0 && row < end_row; row++) {
         const int64_t length = row_length(a, row);
@@ -126,17 +128,40 @@ static void carve_lists(matrix_layout *layout, const csr_matrix *a, arena *plan)
     layout->first_long_row = carve(plan, slices_of(a) + 1, sizeof(int32_t));
 }
 
-static status list_long_rows(matrix_layout *layout, const csr_matrix *a, int threads, error *err)
+/* Leaves each piece with the count of those before it. */
+static status count_long_rows(long_row_search *search, int threads, long_row_count *total)
+{
+    memset(search->counts, 0, sizeof search->counts);
+    TRY(try_each_piece(threads, search->pieces, cut_piece, search));
+    *total = (long_row_count){0};
+    for (int piece = 0; piece < search->pieces; piece++) {
+        const long_row_count own = search->counts[piece];
+        search->counts[piece] = *total;
+        total->rows += own.rows;
+        total->segments += own.segments;
+        total->slices += own.slices;
+    }
+    return OK;
+}
+
+/* Long rows that fill their slices, as a flow's pressures do, keep no lane idle. So they count as
+ * short, up to one of the grid's `lanes`' share of all entries. */
+static status list_long_rows(matrix_layout *layout, const csr_matrix *a, int lanes, int threads,
+                             error *err)
 {
     const int64_t pieces = divide_up(slices_of(a), FEWEST_SLICES_IN_A_PIECE);
     long_row_search search = {layout, a, .pieces = (int)smaller(pieces, MOST_PIECES)};
-    TRY(try_each_piece(threads, search.pieces, cut_piece, &search));
-    long_row_count total = {0};
-    for (int piece = 0; piece < search.pieces; piece++) {
-        const long_row_count own = search.counts[piece];
-        search.counts[piece] = total;
-        total = (long_row_count){total.rows + own.rows, total.segments + own.segments};
+    long_row_count total;
+    TRY(count_long_rows(&search, threads, &total));
+    const int32_t share = (int32_t)smaller(LONGEST_SHORT_ROW, a->entries / lanes);
+    if (total.rows / (WARP / 2) >= total.slices && share > layout->on_card.longest_short_row) {
+        layout->on_card.longest_short_row = share;
+        if (a->longest_row <= share)
+            return OK;
+        TRY(count_long_rows(&search, threads, &total));
     }
+    /* Rows that come singly spread over the blocks by themselves. */
+    layout->long_row_cost = total.rows > 2 * total.slices ? LONG_ROW_COST : 0;
     layout->on_card.long_rows = total.rows;
     layout->segment_count = total.segments;
     arena plan = {0};
@@ -172,7 +197,7 @@ status plan_layout(matrix_layout *layout, const csr_matrix *a, const card *c, in
         m->longest_short_row = a->longest_row > LONGEST_SHORT_ROW ? -1 : LONGEST_SHORT_ROW;
     if (m->longest_short_row < 0 || a->longest_row <= m->longest_short_row)
         return OK;
-    return list_long_rows(layout, a, threads, err);
+    return list_long_rows(layout, a, blocks * c->block_threads, threads, err);
 }
 
 static size_t offset_bytes(const card_matrix *m)
@@ -351,11 +376,16 @@ static slice_cursor advanced(const matrix_layout *layout, slice_cursor at, int32
     return at;
 }
 
+static int64_t cost_of_long_rows(const matrix_layout *layout, int64_t slices)
+{
+    return layout->long_row_cost ? layout->long_row_cost * layout->first_long_row[slices] : 0;
+}
+
 void balance_slices(const matrix_layout *layout, const csr_matrix *a, int64_t row_cost, int blocks,
                     int32_t *first_slice)
 {
-    /* Long rows do not count: the whole grid shares them. */
-    int64_t total = a->entries + row_cost * a->rows;
+    /* The entries of long rows do not count: the whole grid shares them. */
+    int64_t total = a->entries + row_cost * a->rows + cost_of_long_rows(layout, slices_of(a));
     for (int32_t s = 0; s < layout->segment_count; s++)
         total -= layout->segments[s].entries;
 
@@ -366,7 +396,8 @@ void balance_slices(const matrix_layout *layout, const csr_matrix *a, int64_t ro
             while (last.slice + stride < slices) {
                 const slice_cursor next = advanced(layout, last, stride);
                 const int64_t row = (int64_t)next.slice * WARP;
-                if (csr_row_start(a, row) - next.long_entries + row_cost * row >=
+                const int64_t short_entries = csr_row_start(a, row) - next.long_entries;
+                if (short_entries + row_cost * row + cost_of_long_rows(layout, next.slice) >=
                     total / blocks * block)
                     break;
                 last = next;

@@ -11,6 +11,7 @@ typedef struct {
     int32_t *first_segment, *first_long_row;
     size_t list_bytes;
     int32_t segment_count;
+    int64_t long_row_cost; /* to the block that owns it */
     int most_blocks;
     entry_findings *findings; /* on the card, for each of those, if the entries come unchecked */
 } matrix_layout;
