@@ -3,6 +3,11 @@
 #include <stdlib.h>
 
 #include "backends/ranks.h"
+#include "system/team.h"
+
+enum {
+    NOISE_PIECE_ROWS = 1 << 13
+};
 
 status project(backend *be, vectors basis, const void *w, cplx *dots, error *err)
 {
@@ -59,18 +64,49 @@ status scale_entries(backend *be, const void *scale, double factor, const void *
     return be->ops->multiply(be, (matrix_ref){.rows = be->space.n}, be->space.type, terms, err);
 }
 
+/* state -> factor state + term: one step of a linear congruential generator, or many. */
+typedef struct {
+    uint64_t factor, term;
+} congruence;
+
+static const congruence mmix_step = {6364136223846793005U, 1442695040888963407U}; /* Knuth's */
+
+/* By squaring (Brown 1994), so that each thread can begin at its own rows. */
+static uint64_t state_after(uint64_t state, int64_t steps)
+{
+    for (congruence leap = mmix_step; steps > 0; steps /= 2) {
+        if (steps % 2)
+            state = leap.factor * state + leap.term;
+        leap = (congruence){leap.factor * leap.factor, (leap.factor + 1) * leap.term};
+    }
+    return state;
+}
+
+typedef struct {
+    const vector_space *space;
+    unsigned seed;
+    void *out;
+} noise_job;
+
+static void draw_piece(void *context, int piece)
+{
+    const noise_job *job = context;
+    const int64_t first = (int64_t)piece * NOISE_PIECE_ROWS;
+    uint64_t state = state_after(job->seed, first);
+    for (int64_t row = first; row < smaller(first + NOISE_PIECE_ROWS, job->space->n); row++) {
+        state = state * mmix_step.factor + mmix_step.term;
+        const double uniform = (double)(int64_t)state * 0x1p-63;
+        set_real(job->out, job->space->type, row, uniform + copysign(1, uniform));
+    }
+}
+
 status write_noise(backend *be, void *vector, unsigned seed, error *err)
 {
-    const vector_space *space = &be->space;
-    void *noise;
-    TRY(allocate(&noise, vector_bytes(be), "a vector", err));
-    uint64_t state = seed;
-    for (int64_t row = 0; row < space->n; row++) {
-        state = state * 6364136223846793005U + 1442695040888963407U; /* Knuth's MMIX generator */
-        const double uniform = (double)(int64_t)state * 0x1p-63;
-        set_real(noise, space->type, row, uniform + copysign(1, uniform));
-    }
-    const status result = be->ops->write(be, vector, (caller_array){.data = noise}, space->n, err);
-    free(noise);
+    const int64_t n = be->space.n;
+    noise_job job = {&be->space, seed, NULL};
+    TRY(allocate(&job.out, vector_bytes(be), "a vector", err));
+    for_each_piece(be->threads, (int)divide_up(n, NOISE_PIECE_ROWS), draw_piece, &job);
+    const status result = be->ops->write(be, vector, (caller_array){.data = job.out}, n, err);
+    free(job.out);
     return result;
 }
