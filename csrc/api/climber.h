@@ -72,6 +72,7 @@ pace_judge pace_judge_of(climber *c);
 null_vectors likely_cokernel(const cgpu_solver *s);
 status check_cokernel(climber *c, bool *is_found, error *err);
 status check_empty_rows(climber *c, error *err);
+bool may_have_inflated_x(const climber *c);
 status check_size_of_x(climber *c, bool *is_too_large, error *err);
 
 /* After any run, before its word that there is no solution is believed. */

@@ -77,12 +77,6 @@ status check_empty_rows(climber *c, error *err)
     return OK;
 }
 
-static status find_floor_of_best_x(const climber *c, double *floor, error *err)
-{
-    const workspace *ws = workspace_of(c->runs.s);
-    return find_rounding_floor(ws, ws->x[c->runs.total->best], floor, err);
-}
-
 /* Incomplete factors can make x huge, and with it the rounding, which another rung might undo. */
 status check_rounding(climber *c, bool *is_held, bool *may_reach, error *err)
 {
@@ -95,20 +89,29 @@ status check_rounding(climber *c, bool *is_held, bool *may_reach, error *err)
     if (total->residual > most || total->scaled_residual > 0 || which == RUNG_ILU0 ||
         which == RUNG_ILUT)
         return OK;
+    const workspace *ws = workspace_of(s);
     double floor;
-    TRY(find_floor_of_best_x(c, &floor, err));
+    TRY(find_rounding_floor(ws, ws->x[total->best], &floor, err));
     *is_held = total->residual * total->b_norm <= NEAR_FLOOR * floor;
     *may_reach = total->tolerance > FAR_BELOW_FLOOR * floor;
     return OK;
 }
 
+/* CG that is only slow does no harm. */
+bool may_have_inflated_x(const climber *c)
+{
+    return is_hard(c) || !c->runs.request->has_other_method;
+}
+
 /* On a singular matrix, an earlier rung may have made x so large that its rounding is in the way.
- */
+ * The set-up since may have moved to another device, so x comes from the caller's array. */
 status check_size_of_x(climber *c, bool *is_too_large, error *err)
 {
-    double floor = 0;
-    if (is_hard(c) || !c->runs.request->has_other_method) /* CG that is only slow does no harm */
-        TRY(find_floor_of_best_x(c, &floor, err));
+    const workspace *ws = workspace_of(c->runs.s);
+    backend *be = ws->system.be;
+    double floor;
+    TRY(be->ops->write(be, ws->x[0], c->runs.request->x, be->space.n, err));
+    TRY(find_rounding_floor(ws, ws->x[0], &floor, err));
     *is_too_large = NEAR_FLOOR * floor > c->runs.total->tolerance;
     return OK;
 }

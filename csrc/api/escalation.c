@@ -269,12 +269,14 @@ static status move_on_after_run(climber *c, bool *has_moved, error *err)
 {
     const cgpu_solver *s = c->runs.s;
     solve_request *request = c->runs.request;
-    bool is_too_large = false;
-    if (!s->space.ranks && c->first_guess.data != request->x.data)
-        TRY(check_size_of_x(c, &is_too_large, err));
+    const bool may_start_afresh =
+        !s->space.ranks && c->first_guess.data != request->x.data && may_have_inflated_x(c);
     TRY(move_on(c, c->digits_left, false, c->has_lu_failed ? c->price_so_far : INFINITY, has_moved,
                 err));
-    if (*has_moved && is_too_large && present_rung(s) == RUNG_LU)
+    bool is_too_large = false;
+    if (may_start_afresh && *has_moved && present_rung(s) == RUNG_LU)
+        TRY(check_size_of_x(c, &is_too_large, err));
+    if (is_too_large)
         request->x0 = c->first_guess;
     return OK;
 }
