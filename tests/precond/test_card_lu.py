@@ -156,11 +156,16 @@ def test_symmetry_is_used_and_an_update_keeps_the_analysis():
 
 @needs_two_cores
 @with_cudss
-def test_the_analysis_has_the_threads_that_the_caller_allows():
-    A, b = with_rhs(laplacian(5))
+def test_the_analysis_has_the_threads_of_its_solver():
+    A, b = with_rhs(sp.csr_array(np.eye(250) + 0.01))  # work for two
     for limit in 1, 2:
         with threadpool_limits(limit), without_superlu():
-            solve(A, b)
+            solver = cgpu.Solver(A, "lu", device="cuda")
+        with threadpool_limits(3 - limit), stand_in_setting("SPOILS_SYMMETRIC", 1):
+            before = counts().analyses
+            solver.update(2 * A.data)  # the factors fail their trial, and are made anew
+            solve(2 * A, b, solver)
+        assert counts().analyses > before
         assert counts().threads == limit
 
 

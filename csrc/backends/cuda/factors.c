@@ -19,7 +19,7 @@ struct card_factors {
     card *card;
     memory_block memory;
     cudss_system system;
-    int threads;     /* that the caller allows */
+    int threads;
     bool is_running; /* under `lock` */
     status result;
     error failure;
@@ -132,7 +132,6 @@ static status factor_aside(card_factors *f, error *err)
     if (!atomic_flag_test_and_set(&guards_exit))
         call_at_exit(await_threads);
     f->users++;
-    f->threads = thread_limit();
     f->is_running = true;
     threads_running++;
     if (start_background_thread(run_thread, f) == 0)
@@ -170,6 +169,7 @@ status gpu_factor(int ordinal, factor_request request, card_factors **created, e
     card_factors *f = *created;
     *f = (card_factors){.users = 1,
                         .card = &cards[ordinal],
+                        .threads = request.threads,
                         .system = {.type = (scalar_type)a->values.element,
                                    .n = a->rows,
                                    .entries = a->entries,

@@ -16,6 +16,7 @@ typedef struct {
     const csr_matrix *matrix; /* on the host: sorted, with 32-bit indices and entries near 1 */
     bool is_hermitian;
     double least_pivot; /* which replaces any that is smaller */
+    int threads;        /* of the host, for the analysis */
 } factor_request;
 
 /* These two return at once when they are interrupted. After any failure, the factors can only be

@@ -197,8 +197,8 @@ static status factor_anew(card_lu *lu, array_owner *scratch, const csr_matrix *a
     TRY(arrange(scratch, a, &lu->pivots, &b, err));
     if (lu->pivots.keeps_symmetry)
         TRY(check_hermitian(&b, &lu->is_hermitian));
-    const factor_request request = {&b, lu->is_hermitian,
-                                    least_pivot(has_weak_rows, lu->be->space.type)};
+    const factor_request request = {
+        &b, lu->is_hermitian, least_pivot(has_weak_rows, lu->be->space.type), lu->be->threads};
     TRY(gpu_factor(lu->be->card, request, &lu->factors, err));
     const status result = try_factors(lu, scratch, &b, err);
     *is_poor = result == UNSUITABLE;
@@ -221,6 +221,7 @@ static status build(card_lu *lu, array_owner *scratch, matrix *a, const placed_o
     bool is_poor = false;
     const vector_space space = {a->type, a->n, 1, placed->be->space.step_work, NULL};
     TRY(gpu_backend_create(space, placed->be->card, false, (launch_caps){0}, &lu->be, err));
+    lu->be->threads = placed->be->threads; /* the solver's limit, and a rank's share */
     TRY(canonical_copy(scratch, a, placed, &canonical, err));
     TRY(choose_pivots(&lu->arrays, &canonical, &lu->pivots, err));
     status result = factor_anew(lu, scratch, &canonical, lu->pivots.partners, &is_poor, err);
